@@ -26,3 +26,12 @@ def raw_redis(redis_url):
 @pytest.fixture
 def namespace():
     return f"test-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture(scope="session")
+def api_server(tmp_path_factory):
+    """A kube-apiserver that tests share. Mark its users `xdist_group("api_server")`, so that only one is started."""
+    from tests.support.api_server import ApiServer  # the Kubernetes client is slow to import
+
+    with ApiServer(tmp_path_factory.mktemp("api-server")) as server:
+        yield server
