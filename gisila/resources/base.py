@@ -1,0 +1,86 @@
+"""What the three kinds have in common."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import msgspec
+
+from gisila.durations import parse_duration
+from gisila.resources.fields import Model, ObjectName, Rule, Timestamp
+from gisila.resources.status import Column
+
+GROUP = "gisila.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+
+class SpecError(ValueError):
+    """A spec that the API server accepts but that cannot work. It stalls that resource alone."""
+
+    def __init__(self, field: str, problem: str, reason: str = "InvalidSpec") -> None:
+        super().__init__(f"{field}: {problem}")
+        self.field = field
+        self.problem = problem
+        self.reason = reason  # for the Stalled condition
+
+
+@contextmanager
+def blaming(field: str, reason: str = "InvalidSpec") -> Iterator[None]:
+    """Turns a `ValueError` into a `SpecError` about that field."""
+    try:
+        yield
+    except ValueError as error:
+        raise SpecError(field, str(error), reason) from error
+
+
+def check_durations(durations: Mapping[str, str | None]) -> None:
+    """The API server checks how a duration is written, but cannot add it up."""
+    for field, duration in durations.items():
+        if duration is not None:
+            with blaming(field):
+                parse_duration(duration)
+
+
+def name_at_most(length: int, why: str) -> Rule:
+    return Rule(
+        f"the name has at most {length} characters, {why}",
+        f"size(self.metadata.name) <= {length}",
+        lambda self: len(self.metadata.name) <= length,
+    )
+
+
+class Metadata(Model, frozen=True, kw_only=True):
+    name: str
+    namespace: str = "default"
+    uid: str = ""
+    generation: int = 0
+    resource_version: str = ""
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
+    labels: dict[str, str] = msgspec.field(default_factory=dict)
+    annotations: dict[str, str] = msgspec.field(default_factory=dict)
+
+
+class QueueRef(Model, frozen=True, kw_only=True):
+    name: ObjectName
+    """The name of a GisilaQueue in the same Kubernetes namespace."""
+
+
+class Resource(Model, frozen=True, kw_only=True):
+    kind: ClassVar[str]
+    plural: ClassVar[str]
+    short_name: ClassVar[str]
+    columns: ClassVar[tuple[Column, ...]]
+
+    metadata: Metadata
+
+    @classmethod
+    def from_object(cls, body: Mapping[str, Any]) -> Self:
+        """Reads what the API server holds. Fields from a newer CRD are passed over."""
+        with blaming("spec"):
+            return msgspec.convert(body, cls)
+
+    def check(self) -> None:
+        """Raises `SpecError` for what the API server cannot see."""
+        raise NotImplementedError

@@ -1,0 +1,158 @@
+"""The GisilaQueue resource."""
+
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from gisila.resources.base import Resource, check_durations, name_at_most
+from gisila.resources.fields import (
+    Image,
+    Model,
+    Name,
+    Object,
+    ObjectName,
+    PositiveDuration,
+    Rule,
+    between,
+    matching,
+    text,
+)
+from gisila.resources.status import QUEUE_COLUMNS, QueueStatus
+
+_PASSWORD_IN_URL = "://[^@]*:[^@]*@|[?&][a-z_]*password="
+_SERVICE_NAME = "^[a-z][-a-z0-9]*$"
+_SecretKey = Annotated[str, text(253, matching("^[-._a-zA-Z0-9]+$", "must consist of letters, digits, -, _ and ."))]
+_Size = Annotated[
+    str, text(24, matching(r"^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP])?$", "must be a size like 500Mi or 1Gi"))
+]
+
+
+class SecretKeyRef(Model, frozen=True, kw_only=True):
+    name: ObjectName
+    """The name of a Secret in the same Kubernetes namespace."""
+    key: _SecretKey
+    """The key in that Secret."""
+
+
+class ManagedRedis(Model, frozen=True, kw_only=True):
+    image: Image = "redis:8"
+    """The image that has `redis-server`."""
+    storage: _Size = "1Gi"
+    """The size of the volume, when it is first created."""
+    storage_class_name: ObjectName | None = None
+    """The StorageClass of the volume, when it is first created. Default: the cluster's."""
+    resources: Object | None = None
+    """Requests and limits of the Redis container, as in a pod. `maxmemory` is set to fit its memory and its volume."""
+
+
+class RedisSpec(Model, frozen=True, kw_only=True):
+    url: Annotated[str, Meta(min_length=1, max_length=2048)] | None = None
+    """The address of your own Redis, such as `redis://cache:6379/0` or `rediss://user@redis.example.com`. A short host
+    name is resolved in this resource's namespace. A password in it is refused: use `passwordSecretRef`."""
+    url_secret_ref: SecretKeyRef | None = None
+    """A Secret that holds the address of your own Redis, which may include the password."""
+    password_secret_ref: SecretKeyRef | None = None
+    """A Secret that holds the password of your own Redis."""
+    ca_secret_ref: SecretKeyRef | None = None
+    """A Secret that holds the PEM certificate of the authority that signed your own Redis's certificate."""
+    managed: ManagedRedis | None = None
+    """Settings of the Redis that the operator runs when neither `url` nor `urlSecretRef` is set: one replica with a
+    generated password, an append-only file and no eviction. Its volume and password outlive this resource."""
+    namespace: Name | None = None
+    """The prefix of every key in Redis. It cannot be changed. Default: `<Kubernetes namespace>.<name>`."""
+    take_over_from: Annotated[str, Meta(max_length=1024)] | None = None
+    """A Redis namespace belongs to the first GisilaQueue that used it, and any other stalls and names that owner. Set
+    this to the owner so named to take the namespace over, with its queued tasks. The former owner then stalls."""
+
+    rules = (
+        Rule(
+            "set at most one of url, urlSecretRef and managed",
+            "[has(self.url), has(self.urlSecretRef), has(self.managed)].filter(set, set).size() <= 1",
+            lambda self: [self.url, self.url_secret_ref, self.managed].count(None) >= 2,
+        ),
+        # On the parent, because the API server repeats the value that a field's own rule refuses.
+        Rule(
+            "must not hold a password: put that in a Secret, and name it in passwordSecretRef",
+            f"!has(self.url) || !self.url.matches('{_PASSWORD_IN_URL}')",
+            lambda self: not re.search(_PASSWORD_IN_URL, self.url or ""),
+            field="url",
+        ),
+        Rule(
+            "passwordSecretRef and caSecretRef are for your own Redis: set url or urlSecretRef too",
+            "has(self.url) || has(self.urlSecretRef) || !(has(self.passwordSecretRef) || has(self.caSecretRef))",
+            lambda self: self.is_external or not (self.password_secret_ref or self.ca_secret_ref),
+        ),
+        Rule(
+            "cannot be set, changed or removed later, because queued tasks would be left behind",
+            "has(self.__namespace__) ? has(oldSelf.__namespace__) && self.__namespace__ == oldSelf.__namespace__"
+            " : !has(oldSelf.__namespace__)",
+            field="namespace",
+        ),
+        Rule(
+            "cannot change from your own Redis to a managed one, because queued tasks would be left behind: "
+            "keep url or urlSecretRef, or create another GisilaQueue",
+            "has(self.url) || has(self.urlSecretRef) || !(has(oldSelf.url) || has(oldSelf.urlSecretRef))",
+        ),
+    )
+
+    @property
+    def is_external(self) -> bool:
+        return self.url is not None or self.url_secret_ref is not None
+
+
+class BeatSpec(Model, frozen=True, kw_only=True):
+    replicas: Annotated[int, between(0, 10)] = 2
+    """How many beat pods to run. One leads and the others stand by."""
+    lock_ttl: PositiveDuration = "3s"
+    """How long a silent leader keeps the lead, and so how late schedules can be after its crash."""
+    suspend: bool = False
+    """Holds every schedule of this queue. Slots that pass meanwhile are not missed runs."""
+    template: Object | None = None
+    """A pod template that is merged over the generated one. Containers are merged by name, and ours is `beat`."""
+
+
+class DashboardSpec(Model, frozen=True, kw_only=True):
+    enabled: bool = False
+    """Whether to run it, behind a generated password."""
+
+
+class QueueSpec(Model, frozen=True, kw_only=True):
+    redis: RedisSpec = RedisSpec()
+    """The Redis that holds tasks, results and schedules. If none is named, the operator runs one."""
+    beat: BeatSpec = BeatSpec()
+    """The pods that fire this queue's BeatSchedules. They run the operator's image and need none of your code."""
+    dashboard: DashboardSpec = DashboardSpec()
+    """Rose, the web dashboard."""
+
+
+class QueueResource(Resource, frozen=True, kw_only=True):
+    """A GisilaQueue is one app's Redis namespace and the beat that fires its schedules. The operator writes the Secret
+    `<name>-gisila` with `GISILA_REDIS_URL` and `GISILA_NAMESPACE`, for producers' `envFrom`."""
+
+    kind = "GisilaQueue"
+    plural = "gisilaqueues"
+    short_name = "gq"
+    columns = QUEUE_COLUMNS
+
+    spec: QueueSpec = QueueSpec()
+    """What should run. An empty spec gives a managed Redis and two beat pods."""
+    status: QueueStatus = QueueStatus()
+    """What the operator last saw."""
+
+    rules = (
+        # A StatefulSet whose name has over 52 characters cannot create pods.
+        name_at_most(46, "so that the StatefulSet <name>-redis can run"),
+        Rule(
+            "the name starts with a letter and has no dots, because Services are named after it",
+            f"self.metadata.name.matches('{_SERVICE_NAME}')",
+            lambda self: re.fullmatch(_SERVICE_NAME, self.metadata.name),
+        ),
+    )
+
+    @property
+    def redis_namespace(self) -> str:
+        return self.spec.redis.namespace or f"{self.metadata.namespace}.{self.metadata.name}"
+
+    def check(self) -> None:
+        check_durations({"spec.beat.lockTtl": self.spec.beat.lock_ttl})

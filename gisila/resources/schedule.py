@@ -1,0 +1,96 @@
+"""The BeatSchedule resource."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from gisila.resources.base import GROUP, QueueRef, Resource, check_durations
+from gisila.resources.fields import (
+    Duration,
+    Model,
+    Name,
+    Object,
+    PositiveDuration,
+    Rule,
+    Timestamp,
+    between,
+    matching,
+    text,
+)
+from gisila.resources.status import SCHEDULE_COLUMNS, ScheduleStatus
+
+TRIGGER_ANNOTATION = f"{GROUP}/trigger"
+
+_TimeOfDay = Annotated[
+    str, text(32, matching("^([01]?[0-9]|2[0-3]):[0-5][0-9]$", "must be a time of day from 00:00 to 23:59"))
+]
+
+
+class ScheduleSpec(Model, frozen=True, kw_only=True):
+    queue_ref: QueueRef
+    """The GisilaQueue to send the task to."""
+    task: Name
+    """The name that the task is registered under."""
+    every: PositiveDuration | None = None
+    """A period, like `90s` or `1h30m`. There is a slot at `startAt` and one each period after."""
+    daily_at: _TimeOfDay | None = None
+    """A time of day in `timeZone`, like `"02:30"`. It runs once a day, also when the clocks change."""
+    cron: Annotated[str, Meta(max_length=1024)] | None = None
+    """A cron expression in `timeZone`: minute, hour, day of month, month and day of week, or a word like `@daily`."""
+    start_at: Timestamp | None = None
+    """No slot comes before this time, written like `2030-01-31T09:00:00Z`. Default: when the resource was created."""
+    time_zone: Annotated[str, Meta(max_length=128)] = "UTC"
+    """The IANA name of the zone that `dailyAt` and `cron` are read in, like `Europe/Berlin`."""
+    args: tuple[Any, ...] = ()
+    """The task's positional arguments."""
+    kwargs: Object = msgspec.field(default_factory=dict)
+    """The task's keyword arguments."""
+    queue: Name | None = None
+    """The task queue that runs go to. Default: the task's own."""
+    max_retries: Annotated[int, between(0, 1_000_000)] | None = None
+    """How often a run may be retried. Default: the task's own limit."""
+    expires: PositiveDuration | None = None
+    """A run that has waited this long for a worker is dropped. Default: it waits."""
+    catch_up: Literal["Skip", "Latest", "All"] = "Latest"
+    """What to do with slots that are over 60 s late, as after an outage. `Skip` runs none, `Latest` runs the most
+    recent, and `All` runs up to 100, oldest first. The others are counted as missed."""
+    starting_deadline: PositiveDuration | None = None
+    """A slot that is later than this is counted as missed, whatever `catchUp` says."""
+    concurrency_policy: Literal["Allow", "Forbid", "Replace"] = "Allow"
+    """What to do at a slot while an earlier run is queued or running. `Allow` runs both, `Forbid` skips the slot, and
+    `Replace` revokes the earlier run."""
+    jitter: Duration = "0s"
+    """Delays every run by the same offset, up to this long, to spread out schedules that share a slot."""
+    suspend: bool = False
+    """Holds the schedule. Slots that pass meanwhile are not missed runs."""
+
+    rules = (
+        Rule(
+            "set exactly one of every, dailyAt and cron",
+            "[has(self.every), has(self.dailyAt), has(self.cron)].exists_one(set, set)",
+            lambda self: [self.every, self.daily_at, self.cron].count(None) == 2,
+        ),
+    )
+
+
+class ScheduleResource(Resource, frozen=True, kw_only=True):
+    """A BeatSchedule sends a task to a GisilaQueue periodically. A new value in the annotation `gisila.dev/trigger`
+    runs it once, now."""
+
+    kind = "BeatSchedule"
+    plural = "beatschedules"
+    short_name = "gbs"
+    columns = SCHEDULE_COLUMNS
+
+    spec: ScheduleSpec
+    """What to run, and when. Set exactly one of `every`, `dailyAt` and `cron`."""
+    status: ScheduleStatus = ScheduleStatus()
+    """What has run, and what comes next."""
+
+    @property
+    def trigger(self) -> str | None:
+        return self.metadata.annotations.get(TRIGGER_ANNOTATION) or None
+
+    def check(self) -> None:
+        check_durations({"spec.every": self.spec.every})
