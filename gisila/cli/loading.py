@@ -1,0 +1,55 @@
+"""Finds the user's object from `MODULE:ATTR`."""
+
+import importlib
+import os
+import sys
+import traceback
+from operator import attrgetter
+from types import ModuleType
+from typing import TypeVar
+
+from gisila.cli.output import CommandError, hide_passwords
+
+T = TypeVar("T")
+
+
+def load(target: str, expected: type[T]) -> T:
+    """Imports the module, looking in the working directory first, and returns its attribute."""
+    module_name, _, attribute = target.partition(":")
+    if module_name.endswith(".py") or os.sep in module_name:
+        dotted = os.path.normpath(module_name).removesuffix(".py").replace(os.sep, ".").lstrip(".")
+        if os.sep in module_name or os.path.exists(module_name):
+            raise CommandError(f"{target!r} names a file: write the module as in an import, like {dotted}:{attribute}")
+    if not attribute or not all(module_name.split(".")):
+        raise CommandError(f"{target!r} is not MODULE:ATTRIBUTE, like shop.tasks:app")
+
+    module = _import(module_name)
+    try:
+        found = attrgetter(attribute)(module)
+    except AttributeError:
+        problem = f"{module.__file__ or module_name} has no {attribute!r}"
+    else:
+        if isinstance(found, expected):
+            return found
+        problem = f"{target} is a {type(found).__name__}, not a {expected.__name__}"
+    others = [f"{module_name}:{name}" for name, value in vars(module).items() if isinstance(value, expected)]
+    raise CommandError(f"{problem}: did you mean {' or '.join(others)}?" if others else problem)
+
+
+def _import(name: str) -> ModuleType:
+    if sys.path[:1] != [os.getcwd()]:
+        sys.path.insert(0, os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise CommandError(f"no module named {error.name!r} in {os.getcwd()} or the installed packages") from None
+        # The fault is in the user's code, so show where. The last line is the one that reaches a pool's status.
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if not _is_import_machinery(frame.filename)]
+        print(hide_passwords("".join(report.format())), end="", file=sys.stderr)
+        raise CommandError(f"importing {name} raised {type(error).__name__}: {error}") from None
+
+
+def _is_import_machinery(filename: str) -> bool:
+    return filename in (__file__, importlib.__file__) or filename.startswith("<frozen importlib")
