@@ -44,9 +44,10 @@ def check_durations(durations: Mapping[str, str | None]) -> None:
 
 def name_at_most(length: int, why: str) -> Rule:
     return Rule(
-        f"the name has at most {length} characters, {why}",
+        f"must have at most {length} characters, {why}",
         f"size(self.metadata.name) <= {length}",
         lambda self: len(self.metadata.name) <= length,
+        field="metadata.name",
     )
 
 
@@ -72,6 +73,7 @@ class Resource(Model, frozen=True, kw_only=True):
     plural: ClassVar[str]
     short_name: ClassVar[str]
     columns: ClassVar[tuple[Column, ...]]
+    scale: ClassVar[Mapping[str, str] | None] = None  # the paths of the scale subresource
 
     metadata: Metadata
 

@@ -1,6 +1,6 @@
 """The WorkerPool resource."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
@@ -106,6 +106,11 @@ class PoolResource(Resource, frozen=True, kw_only=True):
     plural = "workerpools"
     short_name = "gwp"
     columns = POOL_COLUMNS
+    scale: ClassVar = {
+        "specReplicasPath": ".spec.replicas",
+        "statusReplicasPath": ".status.replicas",
+        "labelSelectorPath": ".status.selector",
+    }
 
     spec: PoolSpec
     """What should run."""

@@ -71,7 +71,7 @@ class RedisSpec(Model, frozen=True, kw_only=True):
             "[has(self.url), has(self.urlSecretRef), has(self.managed)].filter(set, set).size() <= 1",
             lambda self: [self.url, self.url_secret_ref, self.managed].count(None) >= 2,
         ),
-        # On the parent, because the API server repeats the value that a field's own rule refuses.
+        # On the parent, so that the refusal cannot quote the value.
         Rule(
             "must not hold a password: put that in a Secret, and name it in passwordSecretRef",
             f"!has(self.url) || !self.url.matches('{_PASSWORD_IN_URL}')",
@@ -144,9 +144,10 @@ class QueueResource(Resource, frozen=True, kw_only=True):
         # A StatefulSet whose name has over 52 characters cannot create pods.
         name_at_most(46, "so that the StatefulSet <name>-redis can run"),
         Rule(
-            "the name starts with a letter and has no dots, because Services are named after it",
+            "must start with a letter and have no dots, because Services are named after it",
             f"self.metadata.name.matches('{_SERVICE_NAME}')",
             lambda self: re.fullmatch(_SERVICE_NAME, self.metadata.name),
+            field="metadata.name",
         ),
     )
 
