@@ -4,6 +4,8 @@ import math
 import re
 from datetime import timedelta
 
+from gisila.errors import ArgumentError, FormatException
+
 Duration = timedelta | float
 
 LONGEST_SECONDS = 100 * 365 * 86400
@@ -14,7 +16,7 @@ PATTERN = f"^(0|({_PART}){{1,5}})$"  # valid in Python and in Go, so the API ser
 
 def parse_duration(text: str) -> timedelta:
     if not re.fullmatch(PATTERN, text):
-        raise ValueError(f"{text[:40]!r} is not a duration: write it like 500ms, 90s, 1h30m or 7d")
+        raise FormatException(f"{text[:40]!r} is not a duration: write it like 500ms, 90s, 1h30m or 7d")
     total = sum(int(count) * _UNIT_MILLISECONDS[unit] for count, unit in re.findall(_PART, text))
     return timedelta(seconds=to_seconds(total / 1000, repr(text)))
 
@@ -36,7 +38,7 @@ def to_seconds(duration: Duration, name: str = "a duration") -> float:
     if isinstance(seconds, bool) or not isinstance(seconds, int | float):
         raise TypeError(f"{name} must be a timedelta or a number of seconds, not {duration!r}")
     if not 0 <= seconds <= LONGEST_SECONDS:
-        raise ValueError(f"{name} must be between 0 and 100 years, not {duration}")
+        raise ArgumentError(f"{name} must be between 0 and 100 years, not {duration}")
     return float(seconds)
 
 

@@ -2,6 +2,8 @@
 
 import re
 
+from gisila.errors import ArgumentError
+
 DEFAULT_QUEUE = "default"
 DEFAULT_NAMESPACE = "gisila"
 MAX_NAME_LENGTH = 320  # fits `<Kubernetes namespace>.<resource name>`
@@ -14,9 +16,9 @@ def check_name(name: str, kind: str) -> str:
     if not isinstance(name, str):
         raise TypeError(f"a {kind} name must be a string, not {type(name).__name__}")
     if len(name) > MAX_NAME_LENGTH:
-        raise ValueError(f"a {kind} name has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
+        raise ArgumentError(f"a {kind} name has at most {MAX_NAME_LENGTH} characters, not {len(name)}")
     if not _is_name(name):
-        raise ValueError(
+        raise ArgumentError(
             f"{name!r} is not a valid {kind} name: start with an ASCII letter, digit or _, then use those and . : / -"
         )
     return name

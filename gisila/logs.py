@@ -1,0 +1,62 @@
+"""Logging for the commands: readable on a terminal, JSON in pods, and naming the task that logged."""
+
+import json
+import logging
+import re
+import sys
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Protocol
+
+
+class RunningTask(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def task(self) -> str: ...
+
+
+running_task: ContextVar[RunningTask | None] = ContextVar("gisila_running_task", default=None)
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+
+
+class TaskFilter(logging.Filter):
+    """Gives records `task_id` and `task_name`, empty outside a task. Add it to a handler of your own."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        task = running_task.get()
+        vars(record).setdefault("task_id", task.id if task else "")
+        vars(record).setdefault("task_name", task.task if task else "")
+        return True
+
+
+class TextFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        task_id, task_name = vars(record).get("task_id"), vars(record).get("task_name")
+        source = f"{task_name}[{task_id}]" if task_id else record.name
+        text = f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:7} {source}: {super().format(record)}"
+        # Escaped and indented, logged text can neither drive the terminal nor pass for a record of its own.
+        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text).replace("\n", "\n    ")
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS and value != ""}
+        fields |= {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps(fields, default=str, skipkeys=True)
+
+
+def configure_logging(log_format: str = "text", level: str = "info") -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(TaskFilter())
+    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.captureWarnings(True)

@@ -1,0 +1,144 @@
+"""What is stored in Redis, as JSON. Times are epoch milliseconds on Redis's clock."""
+
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+encode = msgspec.json.Encoder().encode
+is_task_id = re.compile("[0-9a-f]{32}").fullmatch
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+def to_datetime(milliseconds: int) -> datetime:
+    return _EPOCH + milliseconds * _MILLISECOND
+
+
+def to_epoch_milliseconds(moment: datetime) -> int:
+    return -((_EPOCH - moment) // _MILLISECOND)  # rounded up: never early
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    SCHEDULED = "scheduled"
+    STARTED = "started"
+    RETRY = "retry"
+    SUCCESS = "success"
+    FAILURE = "failure"
+    REVOKED = "revoked"
+
+
+class Failure(Struct, omit_defaults=True):
+    type: str
+    message: str
+    traceback: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}"
+
+
+class Step(Struct, tag="step", omit_defaults=True):
+    """A task of a workflow that is not queued yet."""
+
+    id: str
+    task: str
+    queue: str = ""
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    headers: dict[str, Any] = {}
+    max_retries: int | None = None
+    delay: int = 0
+    immutable: bool = False  # does not take the result before it
+
+
+class Fork(Struct, tag="fork"):
+    """A group: each branch is a chain. Its result, under `id`, is the list of theirs."""
+
+    id: str
+    branches: "list[list[Step | Fork]]"
+
+
+class Branch(Struct, array_like=True):
+    """Where a chain's last result goes."""
+
+    fork: str
+    index: int
+
+
+class Message(Struct, omit_defaults=True):
+    # Scripts read `id` and `task` by position, so these two come first.
+    id: str
+    task: str
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    headers: dict[str, Any] = {}
+    max_retries: int | None = None  # None: the task's own
+    retries: int = 0
+    expires_in: int | None = None  # after `at`
+    expires_at: int | None = None
+    dedupe: str | None = None  # a field of the dedupe hash, held until the final outcome
+    schedule: str | None = None
+    slot: int | None = None
+    then: list[Step | Fork] = []
+    branch: Branch | None = None
+    deliveries: int = 1
+    crashes: int = 0
+    alone: bool = False  # it was the only task running, so a crash is its own
+    unknown_since: int | None = None  # when a worker first did not know the task
+    note: str = ""  # why it is back in the queue
+    # The store stamps these two.
+    at: int = 0
+    due: int = 0
+
+    def body(self) -> bytes:
+        """The JSON without its closing brace, for a script to stamp and close."""
+        return encode(self)[:-1]
+
+    @property
+    def expiry(self) -> int | None:
+        return self.expires_at if self.expires_in is None else self.at + self.expires_in
+
+
+class Result(Struct, omit_defaults=True):
+    state: State
+    task: str = ""
+    value: Raw = Raw(b"null")
+    error: Failure | None = None
+
+
+class DeadLetter(Struct):
+    id: str
+    task: str
+    queue: str
+    reason: str  # failed, crashed, interrupted, unknown or malformed
+    error: Failure
+    at: int
+    message: bytes  # as it was stored, even if that is not JSON
+
+
+class Event(Struct, omit_defaults=True):
+    """Something that happened to a task or a worker. `at` is filled in when it is read."""
+
+    type: str
+    id: str = ""
+    task: str = ""
+    queue: str = ""
+    worker: str = ""
+    schedule: str | None = None
+    seconds: float | None = None  # how long the run took
+    detail: str = ""  # the start of the result's JSON, or the error
+    at: int = 0
+
+
+decode_message = msgspec.json.Decoder(Message).decode
+decode_result = msgspec.json.Decoder(Result).decode
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

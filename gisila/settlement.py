@@ -1,0 +1,59 @@
+"""What the store is told to write. Payloads travel as text, because Lua's JSON would round numbers."""
+
+from msgspec import Struct
+
+
+class Push(Struct, omit_defaults=True):
+    """Messages of one task for one queue."""
+
+    queue: str  # empty: where workers published the task, or else the default queue
+    task: str
+    bodies: list[str]
+    delay: int = 0
+
+
+class Join(Struct, array_like=True):
+    """A group that starts: `body` is queued once, when all branches have succeeded or one has not."""
+
+    id: str
+    size: int
+    body: str
+
+
+class Part(Struct, array_like=True):
+    fork: str
+    index: str
+    value: str  # the branch's result, or its failure
+    succeeded: bool
+
+
+class StoredResult(Struct, array_like=True):
+    id: str
+    record: str
+    ttl: int
+
+
+class ScheduledRun(Struct, array_like=True):
+    schedule: str
+    slot: int
+    id: str
+    state: str
+    error: str
+
+
+class Settlement(Struct, omit_defaults=True):
+    """Everything that follows from one claimed message. It is applied whole, and only by the lease's holder."""
+
+    id: str
+    queue: str
+    keep: str | None = None  # stay claimed, as this message
+    requeue: str | None = None  # go back to the head of the queue, as this message
+    final: bool = False
+    results: list[StoredResult] = []
+    joins: list[Join] = []
+    pushes: list[Push] = []
+    part: Part | None = None
+    closes_join: bool = False
+    release: str | None = None
+    dead_letter: str | None = None
+    scheduled: ScheduledRun | None = None

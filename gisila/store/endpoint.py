@@ -1,0 +1,127 @@
+"""One URL says how to reach Redis: a server, a Cluster or a set of sentinels, with or without TLS.
+
+    redis[s]://[user][:password]@host[:port][,host...][/db][?option=value]
+    redis[s]+sentinel://[user][:password]@sentinel[:port][,sentinel...]/service[/db][?option=value]
+
+No error here quotes the URL, since any part of a mistyped one may be a password.
+"""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote
+
+from gisila.errors import FormatException
+
+_SCHEMES = ("redis", "rediss", "redis+sentinel", "rediss+sentinel")
+_FILE_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_TLS_OPTIONS = ("ssl_ca_data", "ssl_check_hostname", *_FILE_OPTIONS)
+_OPTIONS = (*_TLS_OPTIONS, "sentinel_username", "sentinel_password")
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?))(?::([0-9]{1,5}))?")
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Change one with `dataclasses.replace`. `str()` is safe to show; `url` holds the secrets."""
+
+    addresses: tuple[Address, ...]
+    db: int = 0
+    tls: bool = False
+    service: str | None = None  # set when `addresses` are sentinels
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    options: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def __str__(self) -> str:
+        return self._format("")
+
+    @property
+    def url(self) -> str:
+        login = _quote(self.username or "") + (f":{_quote(self.password)}" if self.password else "")
+        query = "&".join(f"{name}={_quote(value)}" for name, value in sorted(self.options.items()))
+        return self._format(login and f"{login}@") + (query and f"?{query}")
+
+    def _format(self, login: str) -> str:
+        scheme = ("rediss" if self.tls else "redis") + ("+sentinel" if self.service else "")
+        service = f"/{_quote(self.service)}" if self.service else ""
+        return f"{scheme}://{login}{','.join(map(str, self.addresses))}{service}/{self.db}"
+
+    def connection_arguments(self, *, sentinel: bool) -> dict[str, Any]:
+        arguments: dict[str, Any] = {name: self.options[name] for name in _TLS_OPTIONS if name in self.options}
+        if self.tls:
+            arguments["ssl_check_hostname"] = self.options.get("ssl_check_hostname") != "false"
+        if sentinel:
+            return arguments | {name: self.options.get(f"sentinel_{name}") for name in ("username", "password")}
+        return arguments | {"username": self.username, "password": self.password, "db": self.db}
+
+
+def parse_url(url: str, *, allow_files: bool = True) -> Endpoint:
+    """Pass `allow_files=False` for a URL from someone who may not read this machine's files."""
+    scheme, _, rest = url.strip().partition("://")
+    if scheme not in _SCHEMES:
+        raise FormatException(f"a Redis URL starts with one of {', '.join(f'{name}://' for name in _SCHEMES)}")
+    # The last @ ends the password, which may then hold @, / and ? as they are.
+    login, _, rest = rest.rpartition("@")
+    username, _, password = login.partition(":")
+    rest, _, query = rest.partition("?")
+    hosts, _, path = rest.partition("/")
+    is_sentinel, tls = scheme.endswith("+sentinel"), scheme.startswith("rediss")
+    addresses = tuple(_parse_address(text, 26379 if is_sentinel else 6379) for text in hosts.split(","))
+    service = None
+    if is_sentinel:
+        service, _, path = path.partition("/")
+        if not service:
+            raise FormatException(f"a sentinel URL names its service: {scheme}://HOST:26379/SERVICE/0")
+    if not re.fullmatch("[0-9]{0,5}/?", path):
+        raise FormatException("the database in a Redis URL is a number, as in redis://HOST:6379/0")
+    return Endpoint(
+        addresses=addresses,
+        db=int(path.rstrip("/") or 0),
+        tls=tls,
+        service=service and _unquote(service),
+        username=_unquote(username) or None,
+        password=_unquote(password) or None,
+        options=_parse_options(query, tls, allow_files),
+    )
+
+
+def _parse_address(text: str, default_port: int) -> Address:
+    match = _ADDRESS.fullmatch(text)
+    port = int(match[3] or default_port) if match else 0
+    if not match or not 0 < port < 65536:
+        raise FormatException("the Redis URL has no valid HOST:PORT (in an option's value, write @ as %40)")
+    return Address(match[1] or match[2], port)
+
+
+def _parse_options(query: str, tls: bool, allow_files: bool) -> dict[str, str]:
+    options = {}
+    for pair in filter(None, query.split("&")):
+        name, _, value = pair.partition("=")
+        if name not in _OPTIONS:
+            raise FormatException(f"the Redis URL has an unknown option; the options are {', '.join(_OPTIONS)}")
+        if name in _FILE_OPTIONS and not allow_files:
+            raise FormatException(f"the option {name} names a file, which is not allowed here")
+        if name in _TLS_OPTIONS and not tls:
+            raise FormatException(f"the option {name} needs TLS: start the URL with rediss")
+        if name == "ssl_check_hostname" and value not in ("true", "false"):
+            raise FormatException("the option ssl_check_hostname is true or false")
+        options[name] = _unquote(value)
+    return options
+
+
+def _quote(text: str) -> str:
+    return quote(text, safe="")
+
+
+def _unquote(text: str) -> str:
+    if re.search("%(?![0-9A-Fa-f]{2})", text):
+        raise FormatException("the Redis URL has a % that starts no escape: write a literal % as %25")
+    return unquote(text)

@@ -1,0 +1,50 @@
+"""Whose namespace this is, and whether its Redis is set up to keep tasks."""
+
+from typing import NamedTuple
+
+from gisila.store.request import Op, Request, Script
+
+_CLAIM = Script("claim_namespace")
+
+
+class Ownership(NamedTuple):
+    owner: str
+    was_unowned: bool  # a first claim, or Redis came back empty
+
+
+class Health(NamedTuple):
+    version: str
+    used_memory: int
+    maxmemory: int  # zero: no limit
+    eviction_policy: str
+    is_append_only: bool
+
+    @property
+    def warning(self) -> str | None:
+        if not self.maxmemory:
+            return None
+        if self.eviction_policy.startswith("allkeys"):
+            return f"maxmemory-policy is {self.eviction_policy}, so a full Redis deletes queued tasks; use noeviction"
+        if self.eviction_policy.startswith("volatile"):
+            return f"maxmemory-policy is {self.eviction_policy}, so a full Redis deletes results early; use noeviction"
+        if self.used_memory >= 0.9 * self.maxmemory:
+            return "Redis has used over 90% of maxmemory; at the limit it refuses new tasks"
+        return None
+
+
+def claim_namespace(claimant: str, *, take_over: bool = False) -> Op[Ownership]:
+    owner, was_unowned = yield _CLAIM(claimant, int(take_over))
+    return Ownership(owner.decode(), bool(was_unowned))
+
+
+def read_health() -> Op[Health]:
+    """From INFO, since managed services deny CONFIG. Raises StoreDenied if the user may not run INFO either."""
+    text = (yield Request(None, ["INFO"])).decode()
+    info = dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
+    return Health(
+        version=info.get("redis_version", ""),
+        used_memory=int(info.get("used_memory", 0)),
+        maxmemory=int(info.get("maxmemory", 0)),
+        eviction_policy=info.get("maxmemory_policy", ""),
+        is_append_only=info.get("aof_enabled") == "1",
+    )

@@ -1,0 +1,22 @@
+-- Replaces what one pool's workers know, and derives the routes again.
+-- ARGV: pool, catalog (JSON: task -> {queue, ...}; empty to forget the pool)
+--include bell
+local pool, catalog = ARGV[2], ARGV[3]
+if (call('HGET', prefix .. CATALOGS, pool) or '') == catalog then return end
+write_despite_maxmemory()
+call('HDEL', prefix .. CATALOGS, pool)
+local catalogs = call('HVALS', prefix .. CATALOGS)
+if catalog ~= '' then
+  call('HSET', prefix .. CATALOGS, pool, catalog)
+  catalogs[#catalogs + 1] = catalog -- last, so that the newest image's routes win
+end
+local routes = {}
+for _, text in ipairs(catalogs) do
+  for task, known in pairs(cjson.decode(text)) do
+    routes[#routes + 1] = task
+    routes[#routes + 1] = known.queue
+  end
+end
+call('DEL', prefix .. ROUTES)
+call_all('HSET', prefix .. ROUTES, routes)
+ring('routes')

@@ -1,0 +1,76 @@
+-- Finishes a batch and claims the next.
+-- ARGV: worker, sequence, want, plan (JSON), settlements (JSON or empty), events (lines or empty),
+--       then for each run of plain successes: queue, result ttl (0: no results), count, ids..., results...
+-- Reply: now, when to look again (0: no reason to), retired, tasks held by the worker's own limits,
+--        revoked ids, then for each queue: id, message, id, message...
+--include claim
+--include settle
+local worker, sequence = ARGV[2], tonumber(ARGV[3])
+
+local function finish_successes(position)
+  while ARGV[position] do
+    local queue, ttl, count = ARGV[position], ARGV[position + 1], tonumber(ARGV[position + 2])
+    local first, last = position + 3, position + 2 + count
+    call('HDEL', claimed_key(worker, queue), unpack(ARGV, first, last))
+    position = last + 1
+    if ttl ~= '0' then
+      local results = prefix .. RESULT
+      for i = first, last do call('SET', results .. ARGV[i], ARGV[i + count], 'PX', ttl) end
+      announce({unpack(ARGV, first, last)})
+      position = position + count
+    end
+  end
+end
+
+local function revoked_among(batches)
+  local revoked = {}
+  if call('EXISTS', prefix .. REVOKED) == 0 then return revoked end
+  for _, taken in pairs(batches) do
+    local ids = {}
+    for i = 1, #taken, 2 do ids[#ids + 1] = taken[i] end
+    for first = 1, #ids, 1000 do
+      for i, mark in ipairs(call('ZMSCORE', prefix .. REVOKED, unpack(ids, first, math.min(first + 999, #ids)))) do
+        if mark then revoked[#revoked + 1] = ids[first + i - 1] end
+      end
+    end
+  end
+  return revoked
+end
+
+call('DEL', prefix .. BELL .. 'worker:' .. worker) -- as a delete, this also lets the script run at maxmemory
+local applied, seized, retired_until = unpack(call('HMGET', prefix .. WORKER .. worker, 'applied', 'seized', 'retired'))
+if not applied or seized then return lease_lost() end
+applied = tonumber(applied)
+local retired = retired_until and tonumber(retired_until) > now()
+
+local claim = cjson.decode(ARGV[5])
+claim.worker, claim.sequence, claim.want, claim.moves = worker, sequence, tonumber(ARGV[4]), 0
+claim.gates, claim.taken, claim.holding = claim.gates or {}, {}, {}
+for _, queue in ipairs(claim.queues) do claim.taken[queue] = {} end
+
+if sequence > applied then
+  call('HSET', prefix .. WORKER .. worker, 'applied', ARGV[3])
+  finish_successes(8)
+  if ARGV[6] ~= '' then
+    for _, settlement in ipairs(cjson.decode(ARGV[6])) do settle(worker, settlement) end
+  end
+  for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
+  if claim.want > 0 and not retired then claim_messages(claim) end
+end
+if sequence ~= applied + 1 then
+  -- A reply was lost, or Redis lost its last writes. The worker compares all that it should hold with what it does.
+  for _, queue in ipairs(claim.queues) do claim.taken[queue] = call('HGETALL', claimed_key(worker, queue)) end
+  wake_at(claim, now())
+end
+
+local throttled = {}
+for task, gate in pairs(claim.holding) do
+  if gate.per then
+    wake_at(claim, next_shared_permit(gate, task))
+  elseif not gate.paused then
+    throttled[#throttled + 1] = task
+  end
+end
+local reply = {now(), claim.wake or 0, retired and 1 or 0, throttled, revoked_among(claim.taken)}
+for i, queue in ipairs(claim.queues) do reply[5 + i] = claim.taken[queue] end
+return reply

@@ -1,0 +1,2 @@
+-- ARGV: id
+return call('DEL', prefix .. RESULT .. ARGV[2])

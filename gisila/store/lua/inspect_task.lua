@@ -1,0 +1,10 @@
+-- ARGV: id
+-- Reply: 'finished', result; or 'claimed', message, queue, worker; or 'parked', message, queue; or nil
+--include find
+local id = ARGV[2]
+local result = call('GET', prefix .. RESULT .. id)
+if result then return {'finished', result} end
+local worker, queue, message = find_claimed(id)
+if worker then return {'claimed', message, queue, worker} end
+queue, message = find_parked(id)
+if queue then return {'parked', message, queue} end

@@ -1,0 +1,24 @@
+--include dead
+--include dedupe
+--include joins
+--include results
+--include schedule_outcome
+--include workers
+-- Applies a Settlement, if the worker still holds its message.
+local function settle(worker, settlement)
+  local id, queue = settlement.id, settlement.queue
+  if call('HDEL', claimed_key(worker, queue), id) == 0 then return end
+  if settlement.keep then call('HSET', claimed_key(worker, queue), id, settlement.keep) end
+  if settlement.requeue then push_to_head(queue, settlement.requeue) end
+  if settlement.final then call('ZREM', prefix .. REVOKED, id) end
+  for _, result in ipairs(settlement.results or {}) do store_result(result[1], result[2], result[3]) end
+  for _, join in ipairs(settlement.joins or {}) do open_join(join) end
+  for _, next in ipairs(settlement.pushes or {}) do
+    push_routed(next.queue, next.task, next.bodies, next.delay and now() + next.delay)
+  end
+  if settlement.part then add_part(settlement.part, queue) end
+  if settlement.closes_join then call('UNLINK', prefix .. JOIN .. id) end
+  if settlement.release then release_dedupe(settlement.release, id) end
+  if settlement.dead_letter then add_dead_letter(id, settlement.dead_letter) end
+  if settlement.scheduled then record_schedule_outcome(unpack(settlement.scheduled)) end
+end

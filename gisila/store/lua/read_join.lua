@@ -1,0 +1,3 @@
+-- ARGV: group id, fields...
+-- Reply: their values
+return call('HMGET', prefix .. JOIN .. ARGV[2], unpack(ARGV, 3))

@@ -1,0 +1,33 @@
+-- Renews a lease and takes the worker's report.
+-- ARGV: worker, report number, activity (JSON), counters to add (JSON: queue -> name -> integer)
+-- Reply: the revoked ids that it holds; then id, lease, id, lease... of workers whose leases ran out
+--include workers
+local worker = ARGV[2]
+local key = prefix .. WORKER .. worker
+write_despite_maxmemory()
+local lease, seized, reported = unpack(call('HMGET', key, 'lease', 'seized', 'reported'))
+if not lease or seized then return lease_lost() end
+call('ZADD', prefix .. LEASES, now() + lease, worker)
+
+if tonumber(ARGV[3]) > tonumber(reported) then
+  call('HSET', key, 'reported', ARGV[3], 'activity', ARGV[4])
+  for queue, counters in pairs(cjson.decode(ARGV[5])) do
+    for name, amount in pairs(counters) do call('HINCRBY', prefix .. STATS .. queue, name, amount) end
+  end
+end
+
+local revoked = {}
+if call('EXISTS', prefix .. REVOKED) == 1 then
+  for _, queue in ipairs(queues_of(worker)) do
+    for _, id in ipairs(call('HKEYS', claimed_key(worker, queue))) do
+      if call('ZSCORE', prefix .. REVOKED, id) then revoked[#revoked + 1] = id end
+    end
+  end
+end
+
+local expired = {}
+for _, other in ipairs(call('ZRANGEBYSCORE', prefix .. LEASES, '-inf', now(), 'LIMIT', 0, 20)) do
+  expired[#expired + 1] = other
+  expired[#expired + 1] = call('HGET', prefix .. WORKER .. other, 'lease') or 0
+end
+return {revoked, expired}

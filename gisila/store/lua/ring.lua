@@ -1,0 +1,4 @@
+-- ARGV: bell
+--include bell
+write_despite_maxmemory()
+ring(ARGV[2])

@@ -1,0 +1,111 @@
+"""A namespace in Redis, usable from any thread and any event loop."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any, Self
+
+import redis
+import redis.asyncio
+
+from gisila.durations import Duration, to_seconds
+from gisila.loops import PerLoop
+from gisila.names import DEFAULT_NAMESPACE, check_name
+from gisila.store.dispatch import ATTEMPT_SECONDS, Dispatcher, Server
+from gisila.store.endpoint import Address, Endpoint, parse_url
+from gisila.store.pools import LoopPool, SyncPool
+from gisila.store.request import Op, T
+
+DEFAULT_PATIENCE = 10.0
+
+
+class Store:
+    def __init__(self, endpoint: Endpoint, namespace: str, patience: Duration, embedded: Any = None) -> None:
+        self.endpoint = endpoint
+        self.namespace = check_name(namespace, "namespace")
+        self.embedded = embedded  # a fakeredis server
+        self._dispatcher = Dispatcher(endpoint, namespace, to_seconds(patience, "timeout"))
+        self._sync_pool = SyncPool(self._connect_sync)
+        self._loop_pools = PerLoop(lambda: LoopPool(self._connect_async))
+
+    @classmethod
+    def connect(
+        cls,
+        url: str,
+        namespace: str = DEFAULT_NAMESPACE,
+        *,
+        allow_files: bool = True,
+        patience: Duration = DEFAULT_PATIENCE,
+    ) -> Self:
+        """Connects on first use. A request with no answer is resent for `patience`, then raises."""
+        return cls(parse_url(url, allow_files=allow_files), namespace, patience)
+
+    @classmethod
+    def memory(cls, namespace: str = DEFAULT_NAMESPACE) -> Self:
+        """The embedded store: the same scripts, run by fakeredis in this process."""
+        import fakeredis
+
+        return cls(Endpoint((Address("embedded", 6379),)), namespace, DEFAULT_PATIENCE, fakeredis.FakeServer())
+
+    def sibling(self, patience: Duration = DEFAULT_PATIENCE) -> Self:
+        """The same namespace and clock, with connections of its own."""
+        sibling = type(self)(self.endpoint, self.namespace, patience, self.embedded)
+        sibling.clock = self.clock
+        return sibling
+
+    @property
+    def clock(self) -> Callable[[], int] | None:
+        """Epoch milliseconds to use instead of Redis's clock, for tests that move time."""
+        return self._dispatcher.clock
+
+    @clock.setter
+    def clock(self, clock: Callable[[], int] | None) -> None:
+        self._dispatcher.clock = clock
+
+    async def run(self, op: Op[T]) -> T:
+        pool = self._loop_pools.get(asyncio.get_running_loop())
+        trips, reply = self._dispatcher.trips(op), None
+        try:
+            while True:
+                reply = await pool.make(trips.send(reply))
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    def run_sync(self, op: Op[T]) -> T:
+        trips, reply = self._dispatcher.trips(op), None
+        try:
+            while True:
+                reply = self._sync_pool.make(trips.send(reply))
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
+
+    async def close(self) -> None:
+        """Closes idle connections. The store stays usable."""
+        self.close_sync()
+        await self._loop_pools.get(asyncio.get_running_loop()).close()
+
+    def close_sync(self) -> None:
+        self._sync_pool.close()
+
+    def _connect_sync(self, server: Server) -> redis.Connection:
+        kind: Any = redis.SSLConnection if self.endpoint.tls else redis.Connection
+        if self.embedded:
+            from fakeredis import FakeRedisConnection as kind  # type: ignore[no-redef]
+        timeout = min(ATTEMPT_SECONDS, self._dispatcher.patience)
+        return kind(**self._arguments(server, timeout))  # type: ignore[no-any-return]
+
+    def _connect_async(self, server: Server) -> redis.asyncio.Connection:
+        kind: Any = redis.asyncio.SSLConnection if self.endpoint.tls else redis.asyncio.Connection
+        if self.embedded:
+            from fakeredis import FakeAsyncRedisConnection as kind  # type: ignore[no-redef]
+        return kind(**self._arguments(server, None))  # type: ignore[no-any-return]
+
+    def _arguments(self, server: Server, timeout: float | None) -> dict[str, Any]:
+        return {
+            **server.address._asdict(),
+            **self.endpoint.connection_arguments(sentinel=server.is_sentinel),
+            **({"server": self.embedded} if self.embedded else {}),
+            "socket_timeout": timeout,
+            "socket_connect_timeout": timeout,
+            "protocol": 2,
+            "driver_info": None,  # managed services block CLIENT
+        }
