@@ -1,0 +1,43 @@
+"""Time zones, from the bundled tzdata: every pod must agree on them, whatever its image holds."""
+
+import difflib
+from functools import cache
+from importlib import resources
+from zoneinfo import ZoneInfo
+
+
+def load_zone(name: str) -> ZoneInfo:
+    if not isinstance(name, str):
+        raise TypeError(f"a time zone is an IANA name such as 'Europe/Berlin', not {name!r}")
+    if name not in _names():
+        raise ValueError(f"unknown time zone {name[:60]!r}: {_advice(name[:60])}")
+    return _read(name)
+
+
+def local_zone() -> ZoneInfo:
+    import tzlocal
+
+    try:
+        name = tzlocal.get_localzone_name()
+        # An /etc/localtime that is a copy and not a link has rules but no name.
+        return load_zone(name) if name else tzlocal.get_localzone()
+    except (LookupError, ValueError) as error:
+        raise ValueError(f"cannot tell this machine's time zone, so name one with tz=: {error}") from error
+
+
+@cache
+def _names() -> frozenset[str]:
+    return frozenset(resources.files("tzdata").joinpath("zones").read_text("ascii").split())
+
+
+@cache
+def _read(name: str) -> ZoneInfo:
+    with resources.files("tzdata").joinpath(f"zoneinfo/{name}").open("rb") as file:
+        return ZoneInfo.from_file(file, key=name)
+
+
+def _advice(name: str) -> str:
+    spellings = {spelling.lower(): zone for zone in sorted(_names()) for spelling in (zone.split("/")[-1], zone)}
+    # A high cutoff, because a look-alike such as Asia/Harbin for Asia/Hanoi would be wrong by an hour.
+    nearest = difflib.get_close_matches(name.strip().lower(), spellings, n=1, cutoff=0.88)
+    return f"did you mean {spellings[nearest[0]]}?" if nearest else "use an IANA name such as Europe/Berlin"
