@@ -209,7 +209,7 @@ spec:
                 x-kubernetes-validations:
                 - rule: '[has(self.url), has(self.urlSecretRef), has(self.managed)].filter(set, set).size() <= 1'
                   message: set at most one of url, urlSecretRef and managed
-                - rule: '!has(self.url) || !self.url.matches(''://[^@]*:[^@]*@|[?&][a-z_]*password='')'
+                - rule: '!has(self.url) || !self.url.matches(''(?s)://.*:.*@|[?&][a-z_]*password='')'
                   message: 'must not hold a password: put that in a Secret, and name it in passwordSecretRef'
                   fieldPath: .url
                 - rule: has(self.url) || has(self.urlSecretRef) || !(has(self.passwordSecretRef) || has(self.caSecretRef))

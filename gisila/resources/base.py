@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, ClassVar, Self
 
 import msgspec
@@ -34,12 +35,10 @@ def blaming(field: str, reason: str = "InvalidSpec") -> Iterator[None]:
         raise SpecError(field, str(error), reason) from error
 
 
-def check_durations(durations: Mapping[str, str | None]) -> None:
-    """The API server checks how a duration is written, but cannot add it up."""
-    for field, duration in durations.items():
-        if duration is not None:
-            with blaming(field):
-                parse_duration(duration)
+def read_duration(field: str, text: str | None) -> timedelta:
+    """Zero if it is unset. The API server checks how a duration is written, but cannot add it up."""
+    with blaming(field):
+        return parse_duration(text or "0")
 
 
 def name_at_most(length: int, why: str) -> Rule:

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 from msgspec import Meta
 
 from gisila.names import DEFAULT_QUEUE
-from gisila.resources.base import QueueRef, Resource, check_durations, name_at_most
+from gisila.resources.base import QueueRef, Resource, name_at_most, read_duration
 from gisila.resources.fields import (
     Duration,
     Image,
@@ -119,11 +119,17 @@ class PoolResource(Resource, frozen=True, kw_only=True):
 
     rules = (name_at_most(63, "because it is a label on the pool's pods"),)
 
+    @property
+    def queue_key(self) -> tuple[str, str]:
+        """The namespace and name of its GisilaQueue."""
+        return self.metadata.namespace, self.spec.queue_ref.name
+
     def check(self) -> None:
-        spec = self.spec
-        check_durations({"spec.drainTimeout": spec.drain_timeout, "spec.lease": spec.lease})
-        if scale := spec.autoscale:
-            check_durations({"spec.autoscale.targetWait": scale.target_wait, "spec.autoscale.cooldown": scale.cooldown})
+        read_duration("spec.drainTimeout", self.spec.drain_timeout)
+        read_duration("spec.lease", self.spec.lease)
+        if self.spec.autoscale:
+            read_duration("spec.autoscale.targetWait", self.spec.autoscale.target_wait)
+            read_duration("spec.autoscale.cooldown", self.spec.autoscale.cooldown)
 
     def worker_settings(self) -> dict[str, str]:
         """The environment variables that make `gisila worker` a member of this pool."""

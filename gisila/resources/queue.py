@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from gisila.resources.base import Resource, check_durations, name_at_most
+from gisila.resources.base import Resource, name_at_most, read_duration
 from gisila.resources.fields import (
     Image,
     Model,
@@ -20,7 +20,7 @@ from gisila.resources.fields import (
 )
 from gisila.resources.status import QUEUE_COLUMNS, QueueStatus
 
-_PASSWORD_IN_URL = "://[^@]*:[^@]*@|[?&][a-z_]*password="
+_PASSWORD_IN_URL = "(?s)://.*:.*@|[?&][a-z_]*password="
 _SERVICE_NAME = "^[a-z][-a-z0-9]*$"
 _SecretKey = Annotated[str, text(253, matching("^[-._a-zA-Z0-9]+$", "must consist of letters, digits, -, _ and ."))]
 _Size = Annotated[
@@ -156,4 +156,4 @@ class QueueResource(Resource, frozen=True, kw_only=True):
         return self.spec.redis.namespace or f"{self.metadata.namespace}.{self.metadata.name}"
 
     def check(self) -> None:
-        check_durations({"spec.beat.lockTtl": self.spec.beat.lock_ttl})
+        read_duration("spec.beat.lockTtl", self.spec.beat.lock_ttl)

@@ -1,11 +1,14 @@
 """The BeatSchedule resource."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
-from gisila.resources.base import GROUP, QueueRef, Resource, check_durations
+from gisila.durations import parse_duration
+from gisila.entry import BeatEntry, MirroredEntry, Recorded
+from gisila.resources.base import GROUP, QueueRef, Resource, blaming, read_duration
 from gisila.resources.fields import (
     Duration,
     Model,
@@ -19,8 +22,12 @@ from gisila.resources.fields import (
     text,
 )
 from gisila.resources.status import SCHEDULE_COLUMNS, ScheduleStatus
+from gisila.schedule import Schedule
+from gisila.zones import load_zone
 
 TRIGGER_ANNOTATION = f"{GROUP}/trigger"
+# Far enough from the year 9999 that slots can be counted from any time between them.
+EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
 _TimeOfDay = Annotated[
     str, text(32, matching("^([01]?[0-9]|2[0-3]):[0-5][0-9]$", "must be a time of day from 00:00 to 23:59"))
@@ -71,7 +78,30 @@ class ScheduleSpec(Model, frozen=True, kw_only=True):
             "[has(self.every), has(self.dailyAt), has(self.cron)].exists_one(set, set)",
             lambda self: [self.every, self.daily_at, self.cron].count(None) == 2,
         ),
+        Rule(
+            f"must be between the years {EARLIEST.year} and {LATEST.year}",
+            f"!has(self.startAt) || self.startAt >= timestamp('{EARLIEST.isoformat()}')"
+            f" && self.startAt <= timestamp('{LATEST.isoformat()}')",
+            lambda self: not self.start_at or EARLIEST <= self.start_at <= LATEST,
+            field="startAt",
+        ),
     )
+
+    @property
+    def form(self) -> str:
+        """The name of the field that says when."""
+        return "every" if self.every else "dailyAt" if self.daily_at else "cron"
+
+    def schedule(self) -> Schedule:
+        with blaming("spec.timeZone", "InvalidTimeZone"):
+            load_zone(self.time_zone)
+        with blaming(f"spec.{self.form}", "InvalidSchedule"):
+            if self.every:
+                return Schedule.every(parse_duration(self.every))
+            if self.daily_at:
+                hour, minute = self.daily_at.split(":")
+                return Schedule.daily_at(int(hour), int(minute), tz=self.time_zone)
+            return Schedule.cron(self.cron or "", tz=self.time_zone)
 
 
 class ScheduleResource(Resource, frozen=True, kw_only=True):
@@ -92,5 +122,49 @@ class ScheduleResource(Resource, frozen=True, kw_only=True):
     def trigger(self) -> str | None:
         return self.metadata.annotations.get(TRIGGER_ANNOTATION) or None
 
+    @property
+    def queue_key(self) -> tuple[str, str]:
+        """The namespace and name of its GisilaQueue."""
+        return self.metadata.namespace, self.spec.queue_ref.name
+
     def check(self) -> None:
-        check_durations({"spec.every": self.spec.every})
+        self.entry()
+
+    def entry(self) -> BeatEntry:
+        """Raises `SpecError` for a schedule that cannot work."""
+        spec = self.spec
+        return BeatEntry(
+            self.metadata.name,
+            spec.task,
+            spec.schedule(),
+            spec.args,
+            spec.kwargs,
+            spec.queue,
+            max_retries=spec.max_retries,
+            expires=read_duration("spec.expires", spec.expires) or None,
+            start_at=spec.start_at,
+            catch_up=spec.catch_up,
+            starting_deadline=read_duration("spec.startingDeadline", spec.starting_deadline) or None,
+            concurrency_policy=spec.concurrency_policy,
+            jitter=read_duration("spec.jitter", spec.jitter),
+            suspend=spec.suspend,
+        )
+
+    def mirrored(self) -> MirroredEntry:
+        """What goes into Redis for a resource that has been created. Raises `SpecError` as `entry` does."""
+        metadata, status = self.metadata, self.status
+        if metadata.creation_timestamp is None:
+            raise ValueError(f"{metadata.name} has no creationTimestamp, which its slots count from")
+        recorded = None
+        if status.next_schedule_time or status.last_schedule_time or status.last_handled_trigger:
+            counts = status.missed or 0, status.skipped or 0
+            recorded = Recorded(status.last_schedule_time, *counts, status.last_handled_trigger)
+        return MirroredEntry(
+            self.entry(),
+            uid=metadata.uid,
+            generation=metadata.generation,
+            created_at=metadata.creation_timestamp,
+            version=int(metadata.resource_version or 0),
+            trigger=self.trigger,
+            recorded=recorded,
+        )

@@ -129,7 +129,7 @@ def reference_page(model: type[Resource]) -> str:
         f"<!-- {NOTICE} -->",
         f"# {model.kind}\n",
         f"{_one_line(model.__doc__)}\n",
-        f"List them with `kubectl get {model.short_name}`. `kubectl explain {model.short_name}.spec` shows this text.\n",
+        f"`kubectl get {model.short_name}` lists them. `kubectl explain {model.short_name}.spec` shows this text.\n",
         f"```yaml\n{_example(model)}\n```\n",
         "## Spec\n",
         "A duration is written like `500ms`, `90s`, `1h30m` or `7d`.\n",

@@ -223,6 +223,10 @@ spec:
             x-kubernetes-validations:
             - rule: '[has(self.every), has(self.dailyAt), has(self.cron)].exists_one(set, set)'
               message: set exactly one of every, dailyAt and cron
+            - rule: '!has(self.startAt) || self.startAt >= timestamp(''1900-01-01T00:00:00+00:00'') && self.startAt
+                <= timestamp(''3000-01-01T00:00:00+00:00'')'
+              message: must be between the years 1900 and 3000
+              fieldPath: .startAt
           status:
             description: What has run, and what comes next.
             default: {}

@@ -1,0 +1,15 @@
+import pytest
+
+from tests.support.tools import ROOT
+
+
+@pytest.fixture(scope="session")
+def with_crds(api_server):
+    api_server.cluster.kubectl("apply", "-f", ROOT / "crds")
+    api_server.cluster.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", ROOT / "crds")
+    return api_server.cluster
+
+
+@pytest.fixture
+def cluster(with_crds):
+    return with_crds.new_namespace()
