@@ -14,6 +14,7 @@ from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from gisila.cli.options import Namespace, RedisUrl
 from gisila.cli.output import CommandError, hide_passwords, print_error
+from gisila.errors import GisilaError
 
 COMMANDS = {
     "dev": "Run manifests on this machine, with no cluster and no Redis.",
@@ -37,7 +38,7 @@ def run(arguments: list[str]) -> int:
         return error.exit_code
     except typer.Abort:
         print_error("aborted")
-    except CommandError as error:
+    except (CommandError, GisilaError) as error:
         print_error(str(error))
     except Exception:
         print(hide_passwords(traceback.format_exc()), end="", file=sys.stderr)

@@ -1,0 +1,77 @@
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gisila.cli.output import CommandError, printable
+from gisila.resources import ScheduleResource
+from gisila.resources.schedule import EARLIEST, LATEST
+from gisila.validation.files import STDIN
+from gisila.validation.manifests import Finding, load_manifests
+from gisila.validation.preview import Preview, preview
+from gisila.validation.slips import find_slips
+
+
+def _parse_time(text: str) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise typer.BadParameter("write a time like 2030-01-31 or 2030-01-31T09:00+01:00") from None
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if not EARLIEST <= moment <= LATEST:
+        raise typer.BadParameter(f"must be between the years {EARLIEST.year} and {LATEST.year}")
+    return moment
+
+
+def command(
+    paths: Annotated[
+        list[Path] | None, typer.Argument(metavar="PATH...", help="Files and folders, or - for standard input.")
+    ] = None,
+    runs: Annotated[int, typer.Option(min=0, max=50, help="How many next runs to show for each schedule.")] = 3,
+    after: Annotated[
+        datetime | None,
+        typer.Option(parser=_parse_time, metavar="TIME", help="Show the runs after this time (UTC unless it says)."),
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    # Every command takes these two, so that a script can pass them to all. This one reaches no Redis.
+    redis_url: Annotated[str | None, typer.Option(hidden=True)] = None,
+    namespace: Annotated[str | None, typer.Option(hidden=True)] = None,
+) -> None:
+    """Check manifests offline, and show each schedule in words with its next runs.
+
+    Exits with 1 if the API server would refuse a resource or the operator would stall it. Other kinds are passed over.
+    """
+    if not paths and sys.stdin.isatty():
+        raise CommandError("name the files or folders to check, or pipe manifests in")
+    manifests = load_manifests(paths or [STDIN])
+    findings = sorted([*manifests.findings, *find_slips(manifests)], key=lambda each: (each.file, each.line or 0))
+    now = after or datetime.now(UTC).replace(microsecond=0)
+    previews = [preview(each.resource, now, runs) for each in manifests.of_kind(ScheduleResource)]
+
+    if as_json:
+        report = {
+            "resources": manifests.count,
+            "findings": [vars(finding) for finding in findings],
+            "schedules": [vars(each) for each in previews],
+        }
+        print(json.dumps(report, default=datetime.isoformat))
+    else:
+        _print_report(previews, findings, manifests.count)
+    if manifests.errors or (strict and findings):
+        raise typer.Exit(1)
+
+
+def _print_report(previews: list[Preview], findings: list[Finding], resources: int) -> None:
+    for each in previews:
+        print(f"{each.name} runs {each.task}\n  {each.schedule}")
+        print(*(f"    {run:%a %Y-%m-%d %H:%M:%S %Z}\n" for run in each.runs), sep="")
+    sys.stdout.flush()
+    for finding in findings:
+        print(printable(str(finding)), file=sys.stderr)
+    errors = sum(finding.is_error for finding in findings)
+    counts = ((resources, "resource"), (errors, "error"), (len(findings) - errors, "warning"))
+    print(", ".join(f"{count:,} {noun}{'' if count == 1 else 's'}" for count, noun in counts))
