@@ -39,7 +39,7 @@ class ManagedRedis(Model, frozen=True, kw_only=True):
     image: Image = "redis:8"
     """The image that has `redis-server`."""
     storage: _Size = "1Gi"
-    """The size of the volume, when it is first created."""
+    """The size of the volume. It can be raised later if its StorageClass allows expansion."""
     storage_class_name: ObjectName | None = None
     """The StorageClass of the volume, when it is first created. Default: the cluster's."""
     resources: Object | None = None

@@ -8,7 +8,6 @@ from typing import Any, Generic, Literal, TypeVar
 
 from gisila.resources import API_VERSION, GROUP, KINDS, QueueResource, Resource, SpecError
 from gisila.resources.base import blaming
-from gisila.store.endpoint import parse_url
 from gisila.validation.admission import admit, suggestion
 from gisila.validation.document import Document, Location, Unreadable
 from gisila.validation.files import STDIN, manifest_files
@@ -93,8 +92,9 @@ def load_manifests(paths: Iterable[Path]) -> Manifests:
 
 def _load_file(manifests: Manifests, path: Path, is_named: bool) -> None:
     text = decode(sys.stdin.buffer.read() if path == STDIN else path.read_bytes())
-    if path == STDIN and not text.strip():
-        manifests.findings.append(Finding("refused", "is empty: did the command before it fail?", _file_name(path)))
+    if is_named and not text.strip():
+        verdict: Verdict = "refused" if path == STDIN else "warning"
+        manifests.findings.append(Finding(verdict, "is empty: did the command that wrote it fail?", _file_name(path)))
     if not is_named and not any(word in text for word in (GROUP, *KINDS)):
         return  # a folder also holds files for other tools, which need not be readable to us
     for document in read_documents(text):
@@ -139,6 +139,8 @@ def _load_object(manifests: Manifests, origin: Origin) -> None:
 def _check(resource: Resource) -> None:
     resource.check()
     if isinstance(resource, QueueResource) and resource.spec.redis.url:
+        from gisila.store.endpoint import parse_url  # the store takes longer to import than most checks take
+
         with blaming("spec.redis.url"):
             parse_url(resource.spec.redis.url, allow_files=False)
 

@@ -13,6 +13,12 @@ from gisila.validation.document import MAX_DEPTH, TOO_DEEP, Document, Location, 
 MAX_ALIASED_VALUES = 1_000_000  # a few lines of aliases can stand for billions
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_HINTS = {
+    r": +[*@]": "if a value starts with * or @, as cron expressions do, put it in quotes",
+    r"(?m)^ *\t": "indent with spaces, not tabs",
+    "\xa0": "there is a no-break space on this line or the one above",
+    r"\{\{": "render a template first",
+}
 
 
 class YamlBuilder:
@@ -29,7 +35,7 @@ class YamlBuilder:
             next(self._events)
             if isinstance(next(self._events), yaml.DocumentStartEvent):
                 self._document.body = self._value(next(self._events), (), in_flow=False)
-                next(self._events)
+                self._refuse_more(next(self._events))
         except yaml.MarkedYAMLError as error:
             raise self._syntax_error(error) from None
         except yaml.reader.ReaderError as error:
@@ -38,12 +44,18 @@ class YamlBuilder:
             raise Unreadable(self._line, str(error)) from None
         return self._document
 
+    def _refuse_more(self, end: Any) -> None:
+        """kubectl would apply the first document and drop the rest without a word."""
+        if not isinstance(next(self._events), yaml.StreamEndEvent):
+            self._line = self._first_line + end.start_mark.line
+            raise ValueError("kubectl reads nothing after this line: save the file with LF or CRLF line ends")
+
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> Unreadable:
         index = error.problem_mark.line if error.problem_mark else 0
+        nearby = "\n".join(self._text.splitlines()[max(index - 1, 0) : index + 1])
+        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, nearby)]
         problem = f"not valid YAML: {error.problem} {error.context or ''}".strip()
-        if sign := re.search(r": +([*@])", "".join(self._text.splitlines()[index : index + 1])):
-            problem += f"; if a value starts with {sign[1]}, put it in quotes"  # as most cron expressions do
-        return Unreadable(self._first_line + index, problem)
+        return Unreadable(self._first_line + index, "; ".join([problem, *hints]))
 
     def _value(self, event: Any, location: Location, in_flow: bool) -> Any:
         self._line = self._first_line + event.start_mark.line

@@ -115,3 +115,15 @@ def test_a_document_past_the_limits_is_refused(text, words):
 def test_any_text_is_read_or_refused(text):
     for document in read_documents(text):
         assert document.problem if isinstance(document, Unreadable) else json.dumps(document.body, allow_nan=False)
+
+
+@pytest.mark.parametrize("text", [f"{ONE}---\n{TWO}".replace("\n", "\r"), f"{ONE}...\n{TWO}"], ids=["CR", "no ---"])
+def test_a_document_that_kubectl_would_silently_drop_is_an_error(text):
+    assert len(kubectl_reads(text.encode())) == 1
+    assert we_read(text.encode()) == "refused"
+
+
+@pytest.mark.parametrize(("text", "hint"), [("a:\n\tb: 1", "not tabs"), ("a:\xa0b\nc: d", "no-break space")])
+def test_an_invisible_cause_is_named(text, hint):
+    (refusal,) = read_documents(text)
+    assert hint in refusal.problem

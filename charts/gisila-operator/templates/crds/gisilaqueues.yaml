@@ -176,7 +176,7 @@ spec:
                         - rule: self.matches(r'^[!-~]+$')
                           message: must be an image name, without spaces
                       storage:
-                        description: The size of the volume, when it is first created.
+                        description: The size of the volume. It can be raised later if its StorageClass allows expansion.
                         default: 1Gi
                         type: string
                         maxLength: 24
