@@ -22,6 +22,8 @@ class NotConfigured(GisilaError):
 class StoreError(GisilaError):
     """Redis did not do what was asked."""
 
+    accepted = 0  # of a call that sends many tasks: how many, from the start, are known to be queued
+
 
 class StoreUnavailable(StoreError):
     """Redis gave no answer in time. A write may or may not have happened."""

@@ -54,7 +54,12 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(fields, default=str, skipkeys=True)
 
 
+configured: tuple[str, str] | None = None  # for child processes to do the same
+
+
 def configure_logging(log_format: str = "text", level: str = "info") -> None:
+    global configured
+    configured = (log_format, level)
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(TaskFilter())
     handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())

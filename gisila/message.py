@@ -2,7 +2,6 @@
 
 import os
 import re
-from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
@@ -11,20 +10,10 @@ from msgspec import Raw, Struct
 
 encode = msgspec.json.Encoder().encode
 is_task_id = re.compile("[0-9a-f]{32}").fullmatch
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def new_id() -> str:
     return os.urandom(16).hex()
-
-
-def to_datetime(milliseconds: int) -> datetime:
-    return _EPOCH + milliseconds * _MILLISECOND
-
-
-def to_epoch_milliseconds(moment: datetime) -> int:
-    return -((_EPOCH - moment) // _MILLISECOND)  # rounded up: never early
 
 
 class State(StrEnum):

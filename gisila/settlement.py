@@ -1,12 +1,24 @@
 """What the store is told to write. Payloads travel as text, because Lua's JSON would round numbers."""
 
+from typing import NamedTuple
+
 from msgspec import Struct
 
 
-class Push(Struct, omit_defaults=True):
-    """Messages of one task for one queue."""
-
+class Destination(NamedTuple):
     queue: str  # empty: where workers published the task, or else the default queue
+    task: str
+    delay: int = 0
+    eta: int = 0
+
+
+Outgoing = tuple[Destination, bytes]  # with a message's body
+
+
+class Push(Struct, omit_defaults=True):
+    """Messages for one Destination."""
+
+    queue: str
     task: str
     bodies: list[str]
     delay: int = 0

@@ -5,6 +5,7 @@ from typing import Literal
 from gisila.names import check_name
 from gisila.store.request import Op, Script
 
+_REVOKE_BATCH = 50  # each id is looked for among all workers
 _PAUSE = Script("pause")
 _REVOKE = Script("revoke")
 
@@ -14,6 +15,9 @@ def set_paused(kind: Literal["queue", "task"], name: str, paused: bool) -> Op[bo
     return bool((yield _PAUSE(kind, check_name(name, kind), int(paused))))
 
 
-def revoke(task_id: str) -> Op[bool]:
-    """Gives False if the task is known to have finished."""
-    return bool((yield _REVOKE(task_id)))
+def revoke(*task_ids: str) -> Op[bool]:
+    """Gives False if all of them are known to have finished."""
+    unfinished = 0
+    for first in range(0, len(task_ids), _REVOKE_BATCH):
+        unfinished += yield _REVOKE(*task_ids[first : first + _REVOKE_BATCH])
+    return unfinished > 0

@@ -56,13 +56,17 @@ class Dispatcher:
         self._server: Server | None = None
 
     def trips(self, op: Op[T]) -> Trips[T]:
-        reply = None
-        while True:
-            try:
-                request = op.send(reply)
-            except StopIteration as done:
-                return done.value  # type: ignore[no-any-return]
-            reply = yield from self._deliver(request)
+        try:
+            request = next(op)
+            while True:
+                try:
+                    reply = yield from self._deliver(request)
+                except StoreError as error:
+                    request = op.throw(error)
+                else:
+                    request = op.send(reply)
+        except StopIteration as done:
+            return done.value  # type: ignore[no-any-return]
 
     def _deliver(self, request: Request) -> Trips[Any]:
         deadline = time.monotonic() + self.patience + request.wait

@@ -2,29 +2,19 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from msgspec import Struct
 
+from gisila.errors import StoreError
 from gisila.message import encode, new_id
-from gisila.settlement import Join
-from gisila.store.request import Argument, Op, Script
+from gisila.settlement import Destination, Join, Outgoing
+from gisila.store.request import Argument, Op, Request, Script
 
 MAX_BATCH_MESSAGES = 1000
 MAX_BATCH_BYTES = 1 << 20
-_MAX_BATCH_ARGUMENTS = 3900  # some managed services refuse 4,000
+_MAX_BATCH_RUNS = 500  # some managed services refuse a command with 4,000 arguments
 _ENQUEUE = Script("enqueue")
-
-
-class Destination(NamedTuple):
-    queue: str  # empty: where workers published the task, or else the default queue
-    task: str
-    delay: int = 0
-    eta: int = 0
-
-
-Outgoing = tuple[Destination, bytes]
 
 
 class Extras(Struct, omit_defaults=True):
@@ -44,47 +34,52 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_idle_senders.clear)
 
 
-class Batch:
-    """One atomic enqueue. `send()` may be run again after an interruption without doubling anything."""
+class Delivery:
+    """Messages on their way, in atomic batches that each keep Redis busy for a millisecond or two."""
 
     def __init__(self, messages: Sequence[Outgoing], extras: Extras | None = None) -> None:
+        self.accepted = 0
+        self._messages = messages
+        self._extras = extras
+        self._unanswered: tuple[Request, int] | None = None
         try:
-            self._sender = sender = _idle_senders.pop()
+            self._sender = _idle_senders.pop()
         except IndexError:
-            self._sender = sender = _Sender()
-        # A time, so that old receipts can be told by their age.
-        sender.stamp = max(sender.stamp + 1, time.time_ns() // 1000)
-        arguments: list[Argument] = [sender.id, sender.stamp, encode(extras) if extras else ""]
-        current, count_at = None, 0
-        for destination, body in messages:
-            if destination != current:
-                if count_at:
-                    arguments[count_at] = len(arguments) - count_at - 1
-                arguments += (*destination, 0)
-                current, count_at = destination, len(arguments) - 1
-            arguments.append(body)
-        if count_at:
-            arguments[count_at] = len(arguments) - count_at - 1
-        self._request = _ENQUEUE(*arguments)
+            self._sender = _Sender()
 
     def send(self) -> Op[str | None]:
-        """Gives the id of the task that already holds the dedupe key, if one does."""
-        holder = yield self._request
+        """Gives the id that already holds the dedupe key, if one does. If it is interrupted, it can be run again."""
+        holder = None
+        while self.accepted < len(self._messages):
+            request, count = self._unanswered = self._unanswered or self._next_batch()
+            try:
+                holder = yield request
+            except StoreError as error:
+                error.accepted = self.accepted
+                raise
+            self._unanswered = None
+            self.accepted += count
         _idle_senders.append(self._sender)
         return holder.decode() if holder else None
 
-
-def split(messages: Iterable[Outgoing]) -> Iterator[list[Outgoing]]:
-    """Batches that each keep Redis busy for about a millisecond or two."""
-    batch: list[Outgoing] = []
-    size, arguments, current = 0, 0, None
-    for message in messages:
-        if len(batch) >= MAX_BATCH_MESSAGES or size >= MAX_BATCH_BYTES or arguments >= _MAX_BATCH_ARGUMENTS:
-            yield batch
-            batch, size, arguments, current = [], 0, 0, None
-        batch.append(message)
-        size += len(message[1])
-        arguments += 1 if message[0] == current else 6
-        current = message[0]
-    if batch:
-        yield batch
+    def _next_batch(self) -> tuple[Request, int]:
+        sender, extras = self._sender, self._extras
+        sender.stamp = max(sender.stamp + 1, time.time_ns() // 1000)  # a time, so that receipts show their age
+        if extras and self.accepted:
+            extras = Extras(events=extras.events)
+        runs: list[tuple[Destination, list[bytes]]] = []
+        current, size, count = None, 0, 0
+        for destination, body in self._messages[self.accepted : self.accepted + MAX_BATCH_MESSAGES]:
+            if size >= MAX_BATCH_BYTES or len(runs) >= _MAX_BATCH_RUNS:
+                break
+            if destination != current:
+                current = destination
+                bodies: list[bytes] = []
+                runs.append((destination, bodies))
+            bodies.append(body)
+            size += len(body)
+            count += 1
+        arguments: list[Argument] = [sender.id, sender.stamp, encode(extras) if extras else ""]
+        for destination, bodies in runs:
+            arguments += (*destination, len(bodies), *bodies)
+        return _ENQUEUE(*arguments), count

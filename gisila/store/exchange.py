@@ -48,6 +48,7 @@ class Claim(NamedTuple):
     now: int
     wake_at: int  # when there will be more; zero if nothing says so
     retired: bool
+    lists_all: bool  # after a lost reply: every message that the worker holds, including those it knows
     throttled: list[bytes]  # tasks with a backlog behind this worker's own limits
     revoked: list[bytes]
     batches: list[tuple[str, list[bytes]]]  # a queue, and its id, message, id, message...
@@ -65,7 +66,6 @@ def exchange(
     """Repeat the very same call until it is answered; then, and only then, raise `sequence` by one.
 
     With `wait`, Redis first blocks until one of the queues in `wait_for` has work or `interrupt` is run.
-    After a lost reply the claim lists every message that the worker holds, including those it knows.
     """
     arguments: list[Argument] = [
         worker,
@@ -78,8 +78,8 @@ def exchange(
     for queue, ttl, ids, records in finished.successes:
         arguments += (queue, ttl, len(ids), *ids, *records)
     bells = [f"worker:{worker}", *[f"queue:{queue}" for queue in wait_for]] if wait else ()
-    now, wake_at, retired, throttled, revoked, *batches = yield _EXCHANGE(*arguments, bells=bells, wait=wait)
-    return Claim(now, wake_at, retired, throttled, revoked, list(zip(plan.queues, batches, strict=True)))
+    reply = yield _EXCHANGE(*arguments, bells=bells, wait=wait)
+    return Claim._make([*reply[:6], list(zip(plan.queues, reply[6:], strict=True))])
 
 
 def interrupt(worker: str) -> Op[None]:

@@ -18,7 +18,7 @@ _FAULTS = (redis.RedisError, OSError)
 
 
 def _pack(trip: Trip) -> list[bytes]:
-    return [hiredis.pack_command(command) for command in trip.commands]
+    return [hiredis.pack_command(command) for command in trip.commands]  # type: ignore[arg-type]
 
 
 class SyncPool:

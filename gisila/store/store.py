@@ -89,14 +89,14 @@ class Store:
     def _connect_sync(self, server: Server) -> redis.Connection:
         kind: Any = redis.SSLConnection if self.endpoint.tls else redis.Connection
         if self.embedded:
-            from fakeredis import FakeRedisConnection as kind  # type: ignore[no-redef]
+            from fakeredis import FakeRedisConnection as kind
         timeout = min(ATTEMPT_SECONDS, self._dispatcher.patience)
         return kind(**self._arguments(server, timeout))  # type: ignore[no-any-return]
 
     def _connect_async(self, server: Server) -> redis.asyncio.Connection:
         kind: Any = redis.asyncio.SSLConnection if self.endpoint.tls else redis.asyncio.Connection
         if self.embedded:
-            from fakeredis import FakeAsyncRedisConnection as kind  # type: ignore[no-redef]
+            from fakeredis import FakeAsyncRedisConnection as kind
         return kind(**self._arguments(server, None))  # type: ignore[no-any-return]
 
     def _arguments(self, server: Server, timeout: float | None) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 -- Finishes a batch and claims the next.
 -- ARGV: worker, sequence, want, plan (JSON), settlements (JSON or empty), events (lines or empty),
 --       then for each run of plain successes: queue, result ttl (0: no results), count, ids..., results...
--- Reply: now, when to look again (0: no reason to), retired, tasks held by the worker's own limits,
---        revoked ids, then for each queue: id, message, id, message...
+-- Reply: now, when to look again (0: no reason to), retired, lists all that is held,
+--        tasks behind the worker's own limits, revoked ids, then for each queue: id, message, id, message...
 --include claim
 --include settle
 local worker, sequence = ARGV[2], tonumber(ARGV[3])
@@ -57,7 +57,8 @@ if sequence > applied then
   for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
   if claim.want > 0 and not retired then claim_messages(claim) end
 end
-if sequence ~= applied + 1 then
+local lists_all = sequence ~= applied + 1
+if lists_all then
   -- A reply was lost, or Redis lost its last writes. The worker compares all that it should hold with what it does.
   for _, queue in ipairs(claim.queues) do claim.taken[queue] = call('HGETALL', claimed_key(worker, queue)) end
   wake_at(claim, now())
@@ -71,6 +72,6 @@ for task, gate in pairs(claim.holding) do
     throttled[#throttled + 1] = task
   end
 end
-local reply = {now(), claim.wake or 0, retired and 1 or 0, throttled, revoked_among(claim.taken)}
-for i, queue in ipairs(claim.queues) do reply[5 + i] = claim.taken[queue] end
+local reply = {now(), claim.wake or 0, retired and 1 or 0, lists_all and 1 or 0, throttled, revoked_among(claim.taken)}
+for i, queue in ipairs(claim.queues) do reply[6 + i] = claim.taken[queue] end
 return reply

@@ -1,6 +1,10 @@
--- ARGV: id
--- Reply: 1 unless the task had finished
+-- ARGV: ids...
+-- Reply: how many had not finished
 --include revoke
 write_despite_maxmemory()
 mark_format()
-return revoke(ARGV[2]) and 1 or 0
+local unfinished = 0
+for i = 2, #ARGV do
+  if revoke(ARGV[i]) then unfinished = unfinished + 1 end
+end
+return unfinished

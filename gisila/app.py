@@ -1,0 +1,168 @@
+"""The app: tasks, the calls that send them, and the worker that runs them."""
+
+import asyncio
+import os
+import sys
+import weakref
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Self, TypeVar, Unpack, overload
+
+from gisila.canvas import Signature
+from gisila.client.admin import Admin
+from gisila.client.base import Settings
+from gisila.client.call import one_call
+from gisila.client.options import CallOptions
+from gisila.context import TASK_LOGGER, TaskContext
+from gisila.decorator import Async, P, R, TaskDecorator
+from gisila.durations import Duration
+from gisila.errors import ArgumentError, NotConfigured
+from gisila.hooks import Hook, Hooks
+from gisila.loops import require_loop
+from gisila.message import is_task_id
+from gisila.names import DEFAULT_NAMESPACE, check_name
+from gisila.result import AsyncResult
+from gisila.store import Store
+from gisila.store.store import DEFAULT_PATIENCE
+from gisila.task import Task, TaskOptions
+from gisila.taskref import TaskRef
+from gisila.workflow import JOIN_TASK
+
+if TYPE_CHECKING:
+    from gisila.worker import Worker, WorkerOptions
+
+AnyHook = TypeVar("AnyHook", bound=Hook)
+AroundHook = TypeVar("AroundHook", bound=Callable[[TaskContext], Any])
+
+
+class GisilaQueue(Admin):
+    instances: ClassVar[weakref.WeakSet["GisilaQueue"]] = weakref.WeakSet()  # how a child process finds its app
+    logger = TASK_LOGGER
+
+    def __init__(self, store: Store | Callable[[], Store], **settings: Unpack[Settings]) -> None:
+        super().__init__(store, **settings)
+        self.hooks = Hooks()
+        self.instances.add(self)
+
+    @classmethod
+    def redis(
+        cls,
+        url: str = "redis://127.0.0.1:6379/0",
+        namespace: str = DEFAULT_NAMESPACE,
+        *,
+        timeout: Duration = DEFAULT_PATIENCE,
+        **settings: Unpack[Settings],
+    ) -> Self:
+        """`timeout` is how long a call keeps trying while Redis is away."""
+        return cls(Store.connect(url, namespace, patience=timeout), **settings)
+
+    @classmethod
+    def from_env(cls, *, timeout: Duration = DEFAULT_PATIENCE, **settings: Unpack[Settings]) -> Self:
+        """Reads GISILA_REDIS_URL and GISILA_NAMESPACE on first use, so the module imports without them."""
+
+        def open_store() -> Store:
+            if not (url := os.environ.get("GISILA_REDIS_URL", "").strip()):
+                raise NotConfigured(
+                    "GISILA_REDIS_URL is not set: in a pod, add the queue's Secret <name>-gisila to envFrom"
+                )
+            namespace = os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE
+            return Store.connect(url, namespace, patience=timeout)
+
+        return cls(open_store, **settings)
+
+    @classmethod
+    def memory(cls, namespace: str = DEFAULT_NAMESPACE, **settings: Unpack[Settings]) -> Self:
+        """In this process alone, for tests."""
+        return cls(Store.memory(namespace), **settings)
+
+    @overload
+    def task(self, name: str, **options: Unpack[TaskOptions]) -> TaskDecorator: ...
+    @overload
+    def task(
+        self, name: str, handler: Callable[Concatenate[TaskContext, P], Async[R]], **options: Unpack[TaskOptions]
+    ) -> TaskRef[P, R]: ...
+    @overload
+    def task(self, name: str, handler: Callable[P, Async[R]], **options: Unpack[TaskOptions]) -> TaskRef[P, R]: ...
+    @overload
+    def task(
+        self, name: str, handler: Callable[Concatenate[TaskContext, P], R], **options: Unpack[TaskOptions]
+    ) -> TaskRef[P, R]: ...
+    @overload
+    def task(self, name: str, handler: Callable[P, R], **options: Unpack[TaskOptions]) -> TaskRef[P, R]: ...
+    def task(self, name: str, handler: Callable[..., Any] | None = None, **options: Unpack[TaskOptions]) -> Any:
+        """Registers a handler, as a decorator or directly."""
+        if callable(name):
+            raise ArgumentError('a task needs a name that outlasts renaming the function: @app.task("emails.send")')
+        self._note_caller()
+
+        def register(handler: Callable[..., Any]) -> TaskRef[..., Any]:
+            definition = Task(name, handler, **options)
+            if name in self._tasks or name == JOIN_TASK:
+                raise ArgumentError(f"a task named {name!r} is already registered")
+            self._tasks[name] = definition
+            return TaskRef(self, definition)
+
+        return register if handler is None else register(handler)
+
+    def send(
+        self,
+        name: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Coroutine[Any, Any, AsyncResult[Any]]:
+        """Sends a task by name. It need not be registered here."""
+        loop = require_loop("send")
+        return one_call(self, name, args, kwargs, options).send(loop)
+
+    def send_sync(
+        self,
+        name: str,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        **options: Unpack[CallOptions],
+    ) -> AsyncResult[Any]:
+        return one_call(self, name, args, kwargs, options).send_sync()
+
+    def sig(self, name: str, /, *args: Any, **kwargs: Any) -> Signature:
+        """A workflow step by name."""
+        return Signature(self, check_name(name, "task"), args, kwargs)
+
+    def result(self, task_id: str) -> AsyncResult[Any]:
+        if not isinstance(task_id, str) or not is_task_id(task_id):
+            raise ArgumentError(f"a task id is 32 hexadecimal digits, not {str(task_id)[:40]!r}")
+        return AsyncResult(self, task_id)
+
+    def worker(self, **options: Unpack["WorkerOptions"]) -> "Worker":
+        from gisila.worker import Worker
+
+        return Worker(self, **options)
+
+    def on_startup(self, hook: AnyHook) -> AnyHook:
+        """Runs before a worker, or one of its child processes, takes its first task."""
+        self._note_caller()
+        self.hooks.startup.append(hook)
+        return hook
+
+    def on_shutdown(self, hook: AnyHook) -> AnyHook:
+        self._note_caller()
+        self.hooks.shutdown.append(hook)
+        return hook
+
+    def around_task(self, hook: AroundHook) -> AroundHook:
+        """`hook(ctx)` yields once, or returns a context manager. It runs in the handler's task, thread or process."""
+        self._note_caller()
+        self.hooks.add_around(hook)
+        return hook
+
+    async def close(self) -> None:
+        """Waits for calls under way and closes connections. That also happens when the event loop ends."""
+        if self.connected:
+            await self.connected.outboxes.get(asyncio.get_running_loop()).drain()
+            await self.store.close()
+
+    def close_sync(self) -> None:
+        if self.connected:
+            self.store.close_sync()
+
+    def _note_caller(self) -> None:
+        self.hooks.modules.add(sys._getframe(2).f_globals.get("__name__", "__main__"))

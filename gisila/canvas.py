@@ -1,0 +1,165 @@
+"""Workflows: tasks in sequence, side by side, or both."""
+
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict, Unpack
+
+import msgspec
+
+from gisila.client.base import Client
+from gisila.client.call import Call
+from gisila.client.options import BulkOptions, check_names, message_fields, timing
+from gisila.durations import Duration
+from gisila.errors import ArgumentError
+from gisila.loops import require_loop
+from gisila.message import Fork, Result, Step, new_id
+from gisila.result import AsyncResult, restore_result
+from gisila.settlement import Destination
+from gisila.workflow import Launch, Nodes, walk
+
+MAX_CHAIN_LENGTH = 1000  # each step's message carries the rest
+MAX_GROUP_NESTING = 20
+
+
+class StepOptions(TypedDict, total=False):
+    queue: str | None
+    countdown: Duration | None
+    max_retries: int | None
+    headers: Mapping[str, Any] | None
+
+
+class WorkflowResult(AsyncResult[Any]):
+    """The result of the last step; for a group, the list of its members' results. `revoke` reaches every step."""
+
+    __slots__ = ("_nodes",)
+
+    def __init__(self, client: Client, nodes: Nodes) -> None:
+        last = nodes[-1]
+        super().__init__(client, last.id, last.task if isinstance(last, Step) else "")
+        self._nodes = nodes
+
+    @property
+    def steps(self) -> list[AsyncResult[Any]]:
+        """Every task of the workflow, in the order in which they were written."""
+        return [AsyncResult(self._client, node.id, node.task) for node in walk(self._nodes) if isinstance(node, Step)]
+
+    def _revocable_ids(self) -> Sequence[str]:
+        return [node.id for node in walk(self._nodes)]
+
+    def _restore(self, result: Result) -> object:
+        def restore(node: Step | Fork, plain: Any) -> object:
+            if isinstance(node, Step):
+                return restore_result(self._client, node.task, plain)
+            return [restore(members[-1], part) for members, part in zip(node.branches, plain, strict=True)]
+
+        return restore(self._nodes[-1], msgspec.json.decode(result.value))
+
+
+class Workflow:
+    """A plan. Each `apply` runs it anew."""
+
+    def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
+        loop = require_loop("apply")
+        return self._call().send(loop)
+
+    def apply_sync(self) -> WorkflowResult:
+        return self._call().send_sync()
+
+    def __or__(self, following: "Workflow") -> "Workflow":
+        return chain(self, following)
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        raise NotImplementedError
+
+    def _call(self) -> Call[WorkflowResult]:
+        clients: set[Client] = set()
+        nodes = self._nodes(clients, after_result=False, depth=0)
+        if len(clients) != 1:
+            raise ArgumentError("a workflow's tasks must belong to one app" if clients else "the workflow has no task")
+        client = clients.pop()
+        first = next(node for node in walk(nodes) if isinstance(node, Step))
+        launch = Launch(home=Destination(first.queue, first.task))
+        launch.add(nodes, None, None)
+        for body in (*(body for _, body in launch.messages), *(join.body.encode() for join in launch.joins)):
+            client.check_size(body, "a message of the workflow that has", first.task)
+        return Call(client, launch.messages, WorkflowResult(client, nodes), joins=launch.joins)
+
+
+@dataclass(frozen=True)
+class Signature(Workflow):
+    """One task with its arguments. After another step, it gets that step's result as its first argument."""
+
+    client: Client = field(repr=False)
+    task: str
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    options: BulkOptions = field(default_factory=BulkOptions)
+    is_immutable: bool = False
+
+    def set(self, **options: Unpack[StepOptions]) -> Self:
+        check_names(options, StepOptions.__optional_keys__)
+        return replace(self, options={**self.options, **options})
+
+    def immutable(self) -> Self:
+        """The same step, without the result before it."""
+        return replace(self, is_immutable=True)
+
+    def _nodes(self, clients: "_Clients", after_result: bool, depth: int) -> list[Step | Fork]:
+        client, name = self.client, self.task
+        clients.add(client)
+        args, kwargs = client.parameters_of(name).encode(self.args, self.kwargs, after_result and not self.is_immutable)
+        step = Step(new_id(), name, client.route(name, self.options.get("queue")), args, kwargs)
+        step.immutable = self.is_immutable
+        if self.options:
+            step = msgspec.structs.replace(step, delay=timing(self.options)[0], **message_fields(name, self.options))
+        return [step]
+
+
+_Clients = set[Client]  # inside Signature, `set` is the method
+
+
+@dataclass(frozen=True)
+class _Chain(Workflow):
+    parts: Sequence[Workflow]
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        nodes: list[Step | Fork] = []
+        for part in self.parts:
+            nodes += part._nodes(clients, after_result or bool(nodes), depth)
+        return nodes
+
+
+@dataclass(frozen=True)
+class _Group(Workflow):
+    members: Sequence[Workflow]
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        if depth >= MAX_GROUP_NESTING:
+            raise ArgumentError(f"groups may be nested at most {MAX_GROUP_NESTING} deep")
+        return [Fork(new_id(), [member._nodes(clients, after_result, depth + 1) for member in self.members])]
+
+
+def chain(*steps: Workflow | Iterable[Workflow]) -> Workflow:
+    """One after another, each getting the result before it."""
+    parts = [part for step in _flatten(steps) for part in (step.parts if isinstance(step, _Chain) else [step])]
+    if not 0 < len(parts) <= MAX_CHAIN_LENGTH:
+        raise ArgumentError(f"a chain has 1 to {MAX_CHAIN_LENGTH} steps, not {len(parts)}")
+    return _Chain(parts)
+
+
+def group(*members: Workflow | Iterable[Workflow]) -> Workflow:
+    """Side by side. The result is the list of theirs, in this order."""
+    return _Group(_flatten(members))
+
+
+def chord(header: Workflow | Iterable[Workflow], body: Workflow) -> Workflow:
+    """A group, and then `body` with the list of its results."""
+    return chain(header if isinstance(header, _Group) else group(header), body)
+
+
+def _flatten(items: Iterable[Workflow | Iterable[Workflow]]) -> list[Workflow]:
+    flat = [each for item in items for each in (item if isinstance(item, Iterable) else [item])]
+    for each in flat:
+        if not isinstance(each, Workflow):
+            raise ArgumentError(f"a workflow is made of signatures, like add.sig(1, 2), not {each!r}")
+    return flat

@@ -1,0 +1,102 @@
+"""`gisila worker`"""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+from datetime import timedelta
+from typing import Annotated
+
+import typer
+
+from gisila.app import GisilaQueue
+from gisila.cli.loading import load
+from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl, duration_option
+from gisila.cli.output import print_error
+from gisila.logs import configure_logging
+from gisila.probes import serve_probes
+from gisila.worker import Worker
+from gisila.worker.settings import QueueOrder
+from gisila.worker.worker import WorkerWedged
+
+log = logging.getLogger("gisila.worker")
+
+
+def command(
+    app: Annotated[str, typer.Argument(metavar="MODULE:APP", help="Where the GisilaQueue is, like shop:app.")],
+    queues: Annotated[str, typer.Option(metavar="A,B", help="The queues to take tasks from.")] = "default",
+    queue_order: Annotated[
+        QueueOrder, typer.Option(case_sensitive=False, help="Earlier queues first, or a share for each.")
+    ] = "Priority",
+    concurrency: Annotated[int, typer.Option(help="How many tasks run at once.")] = 16,
+    drain_timeout: Annotated[
+        timedelta, duration_option("How long running tasks may take after SIGTERM.", "30s")
+    ] = timedelta(seconds=30),
+    lease: Annotated[timedelta, duration_option("How long a silent worker keeps its tasks.", "15s")] = timedelta(
+        seconds=15
+    ),
+    unknown_task_wait: Annotated[
+        timedelta, duration_option("How long a task that this image cannot run waits for another.", "1h")
+    ] = timedelta(hours=1),
+    events: Annotated[bool, typer.Option("--events", help="Report lifecycle events.")] = False,
+    pool: Annotated[str, typer.Option(help="The WorkerPool that this worker belongs to.")] = "",
+    pod: Annotated[str, typer.Option(help="The pod that this worker runs in.")] = "",
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+    http_port: HttpPort = None,
+    log_format: LogFormat = "text",
+    log_level: LogLevel = "info",
+) -> None:
+    """Run tasks. SIGTERM or Ctrl-C drains; a second one hands running tasks back at once."""
+    configure_logging(log_format, log_level)
+    loaded = load(app, GisilaQueue)
+    loaded.hooks.modules.add(app.partition(":")[0])
+    worker = loaded.worker(
+        queues=[name.strip() for name in queues.split(",") if name.strip()],
+        queue_order=queue_order,
+        concurrency=concurrency,
+        drain_timeout=drain_timeout,
+        lease=lease,
+        unknown_task_wait=unknown_task_wait,
+        events=events,
+        pool=pool,
+        pod=pod,
+    )
+    store = loaded.store
+    log.info("%d tasks; taking from %s in %s on %s", len(loaded.registry), queues, store.namespace, store.endpoint)
+    gc.freeze()  # what the imports made never needs scanning again
+    with serve_probes(http_port, live=worker.why_not_live, ready=worker.why_not_ready), _runner() as runner:
+        runner.run(_work(worker))
+
+
+def _runner() -> asyncio.Runner:
+    if sys.platform == "win32":
+        return asyncio.Runner()
+    import uvloop
+
+    return asyncio.Runner(loop_factory=uvloop.new_event_loop)
+
+
+async def _work(worker: Worker) -> None:
+    loop, asked = asyncio.get_running_loop(), threading.Event()
+
+    def on_signal(*_: object) -> None:
+        loop.call_soon_threadsafe(worker.drain, 0 if asked.is_set() else None)
+        asked.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, on_signal)
+    status = 0
+    try:
+        await worker.run()
+    except WorkerWedged as error:
+        print_error(str(error))
+        status = 1
+    if status or (worker.shift and worker.shift.slots.abandoned):
+        # Their tasks are back in the queue, so the handlers that would not stop end here.
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(status)

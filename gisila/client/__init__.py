@@ -1,0 +1,1 @@
+"""The producer's side: building, sending and awaiting tasks."""

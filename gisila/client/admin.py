@@ -1,0 +1,88 @@
+"""Operating a namespace from code."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator, Sequence
+
+from gisila.client.base import Client
+from gisila.errors import ArgumentError
+from gisila.message import DeadLetter, Event
+from gisila.store import Op, control, dead, events, purge
+
+_EVENT_POLL_SECONDS = 0.05
+
+
+class Admin(Client):
+    async def pause(self, *, queue: str | None = None, task: str | None = None) -> None:
+        """No worker starts that queue's or that task's work until `resume`. Producers go on."""
+        await self.store.run(_set_paused(queue, task, True))
+
+    def pause_sync(self, *, queue: str | None = None, task: str | None = None) -> None:
+        self.store.run_sync(_set_paused(queue, task, True))
+
+    async def resume(self, *, queue: str | None = None, task: str | None = None) -> None:
+        await self.store.run(_set_paused(queue, task, False))
+
+    def resume_sync(self, *, queue: str | None = None, task: str | None = None) -> None:
+        self.store.run_sync(_set_paused(queue, task, False))
+
+    async def purge(self, queue: str) -> int:
+        """Revokes what waits in the queue, and gives how many."""
+        return await self.store.run(purge.purge(queue))
+
+    def purge_sync(self, queue: str) -> int:
+        return self.store.run_sync(purge.purge(queue))
+
+    async def dead_letters(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
+        """Newest first."""
+        return await self.store.run(_dead_letters(offset, limit))
+
+    def dead_letters_sync(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
+        return self.store.run_sync(_dead_letters(offset, limit))
+
+    async def replay(self, *task_ids: str) -> int:
+        """Queues dead letters again under their own ids, and gives how many."""
+        return await self.store.run(dead.replay(task_ids))
+
+    def replay_sync(self, *task_ids: str) -> int:
+        return self.store.run_sync(dead.replay(task_ids))
+
+    async def discard(self, *task_ids: str) -> int:
+        """Deletes dead letters, and gives how many."""
+        return await self.store.run(dead.discard(task_ids))
+
+    def discard_sync(self, *task_ids: str) -> int:
+        return self.store.run_sync(dead.discard(task_ids))
+
+    async def events(self, *, history: bool = False) -> AsyncIterator[Event]:
+        """What apps and workers with events on report from now on; with `history`, from the oldest one kept."""
+        position = events.BEGINNING if history else await self.store.run(events.newest_position())
+        while True:
+            position, batch = await self.store.run(events.read_events(position))
+            for event in batch:
+                yield event
+            await asyncio.sleep(_pause_after(batch))
+
+    def events_sync(self, *, history: bool = False) -> Iterator[Event]:
+        position = events.BEGINNING if history else self.store.run_sync(events.newest_position())
+        while True:
+            position, batch = self.store.run_sync(events.read_events(position))
+            yield from batch
+            time.sleep(_pause_after(batch))
+
+
+def _pause_after(batch: Sequence[Event]) -> float:
+    return 0 if batch else _EVENT_POLL_SECONDS
+
+
+def _set_paused(queue: str | None, task: str | None, paused: bool) -> Op[bool]:
+    if queue is not None and task is None:
+        return control.set_paused("queue", queue, paused)
+    if task is not None and queue is None:
+        return control.set_paused("task", task, paused)
+    raise ArgumentError("name either a queue or a task")
+
+
+def _dead_letters(offset: int, limit: int) -> Op[list[DeadLetter]]:
+    index = yield from dead.read_index(offset, limit)
+    return (yield from dead.read_letters(index.ids))

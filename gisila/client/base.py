@@ -1,0 +1,125 @@
+"""What an app knows: its settings, its store and its tasks."""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any, TypedDict
+
+from gisila.client.connection import Connection
+from gisila.durations import Duration, to_milliseconds
+from gisila.errors import ArgumentError
+from gisila.message import Message, new_id
+from gisila.names import check_name
+from gisila.parameters import Parameters
+from gisila.routing import Router
+from gisila.store import Store
+from gisila.task import Task
+
+LARGEST_MESSAGE_SIZE = 64 << 20
+
+
+class Settings(TypedDict, total=False):
+    router: Router | None
+    results: bool
+    result_ttl: Duration
+    max_message_size: int
+    events: bool
+
+
+class Client:
+    def __init__(
+        self,
+        store: Store | Callable[[], Store],
+        *,
+        router: Router | None = None,
+        results: bool = True,
+        result_ttl: Duration = 24 * 3600,
+        max_message_size: int = 4 << 20,
+        events: bool = False,
+    ) -> None:
+        """A function for `store` is called on first use."""
+        if not 1024 <= max_message_size <= LARGEST_MESSAGE_SIZE:
+            raise ArgumentError(f"max_message_size is 1 KiB to 64 MiB, in bytes, not {max_message_size}")
+        self.router = router or Router()
+        self.max_message_size = max_message_size
+        self.emits_events = events
+        self.connected: Connection | None = None
+        self._open_store = store if callable(store) else lambda: store
+        self._opening = threading.Lock()
+        self._keeps_results = results
+        self._result_ttl = max(1, to_milliseconds(result_ttl, "result_ttl"))
+        self._tasks: dict[str, Task] = {}
+
+    @property
+    def connection(self) -> Connection:
+        if not self.connected:
+            with self._opening:
+                self.connected = self.connected or Connection(self._open_store())
+        return self.connected
+
+    @property
+    def store(self) -> Store:
+        return self.connection.store
+
+    @property
+    def namespace(self) -> str:
+        return self.store.namespace
+
+    @property
+    def registry(self) -> Mapping[str, Task]:
+        return MappingProxyType(self._tasks)
+
+    def lookup(self, name: str) -> Task | None:
+        return self._tasks.get(name)
+
+    def route(self, task_name: str, queue: str | None = None) -> str:
+        """Empty for a task that only workers know: the store then uses the queue that they published."""
+        if queue is not None:
+            return check_name(queue, "queue")
+        task = self._tasks.get(task_name)
+        return self.router.route(task_name) or (task.queue or "default" if task else "")
+
+    def result_ttl_of(self, task: Task | None) -> int:
+        """In milliseconds; zero if no result is kept."""
+        if not (self._keeps_results if task is None or task.results is None else task.results):
+            return 0
+        return to_milliseconds(task.result_ttl) if task and task.result_ttl else self._result_ttl
+
+    def parameters_of(self, task_name: str) -> Parameters:
+        task = self._tasks.get(task_name)
+        return task.parameters if task else _unknown_parameters(task_name)
+
+    def build_message(self, task_name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Message:
+        """A checked message that is not sent."""
+        check_shape(args, kwargs)
+        message = Message(new_id(), task_name, *self.parameters_of(task_name).encode(args, kwargs or {}))
+        self.body_of(message)
+        return message
+
+    def body_of(self, message: Message) -> bytes:
+        try:
+            body = message.body()
+        except (ValueError, OverflowError) as error:  # such as half of a surrogate pair
+            raise ArgumentError(f"the arguments of {message.task} cannot be sent: {error}") from None
+        self.check_size(body, "the message for", message.task)
+        return body
+
+    def check_size(self, data: bytes, what: str, task_name: str) -> None:
+        if len(data) > self.max_message_size:
+            raise ArgumentError(
+                f"{what} {task_name} is {len(data):,} bytes, over the limit of {self.max_message_size:,}: "
+                "pass a reference to the data, or raise the app's max_message_size"
+            )
+
+
+def check_shape(args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> None:
+    if not isinstance(args, list | tuple):
+        raise ArgumentError(f"a call's arguments are a list or a tuple, like (x,), not {type(args).__name__}")
+    if kwargs is not None and not isinstance(kwargs, Mapping):
+        raise ArgumentError(f"kwargs must be a dict, not {type(kwargs).__name__}")
+
+
+@lru_cache(maxsize=1024)
+def _unknown_parameters(task_name: str) -> Parameters:
+    return Parameters(check_name(task_name, "task"))

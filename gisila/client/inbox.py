@@ -1,0 +1,85 @@
+"""Waits for any number of results on one connection, for one event loop."""
+
+import asyncio
+import time
+from collections.abc import Coroutine
+from typing import Any
+
+from gisila.message import new_id
+from gisila.store import Store, results
+
+_WATCH_BATCH = 1000
+
+
+class Inbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._id = new_id()
+        self._waiters: dict[str, set[asyncio.Future[bytes]]] = {}
+        self._unwatched: list[str] = []
+        self._watcher: asyncio.Task[None] | None = None
+        self._listener: asyncio.Task[None] | None = None
+
+    async def wait(self, task_id: str, timeout: float | None) -> bytes | None:
+        if timeout == 0:
+            return await self._store.run(results.wait_for_result(task_id, 0))
+        future: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
+        self._waiters.setdefault(task_id, set()).add(future)
+        self._watch([task_id])
+        try:
+            async with asyncio.timeout(timeout):
+                return await future
+        except TimeoutError:
+            return None
+        finally:
+            self._leave(task_id, future)
+
+    def _leave(self, task_id: str, future: asyncio.Future[bytes]) -> None:
+        others = self._waiters.get(task_id, set())
+        others.discard(future)
+        if not others:
+            self._waiters.pop(task_id, None)
+        if not self._waiters:
+            for helper in (self._watcher, self._listener):
+                if helper:
+                    helper.cancel()
+            self._watcher = self._listener = None
+            self._unwatched.clear()
+
+    def _watch(self, task_ids: list[str]) -> None:
+        self._unwatched += task_ids
+        if not self._watcher or self._watcher.done():
+            self._watcher = self._start(self._register())
+
+    async def _register(self) -> None:
+        while self._unwatched:
+            batch = self._unwatched[-_WATCH_BATCH:]
+            del self._unwatched[-_WATCH_BATCH:]
+            self._deliver(await self._store.run(results.watch(self._id, batch)))
+            if self._waiters and (not self._listener or self._listener.done()):
+                self._listener = self._start(self._listen())
+
+    async def _listen(self) -> None:
+        watched_at = time.monotonic()
+        while self._waiters:
+            self._deliver(await self._store.run(results.watch(self._id, [], results.WATCH_SECONDS)))
+            if time.monotonic() - watched_at >= results.WATCH_SECONDS:
+                watched_at = time.monotonic()
+                self._watch(list(self._waiters))
+
+    def _deliver(self, finished: dict[str, bytes]) -> None:
+        for task_id, record in finished.items():
+            for future in self._waiters.pop(task_id, ()):
+                if not future.done():
+                    future.set_result(record)
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._pass_on_error)
+        return task
+
+    def _pass_on_error(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
+            for future in set().union(*self._waiters.values()):
+                if not future.done():
+                    future.set_exception(error)

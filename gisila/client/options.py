@@ -1,0 +1,68 @@
+"""The options of one call."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, TypedDict
+
+from gisila.durations import Duration, to_milliseconds
+from gisila.errors import ArgumentError
+from gisila.instants import to_epoch_ms
+from gisila.task import check_max_retries
+from gisila.values import Codec
+
+MAX_DEDUPE_KEY_LENGTH = 1024
+_HEADER = Codec(Any, "a header")
+
+
+class BulkOptions(TypedDict, total=False):
+    queue: str | None
+    countdown: Duration | None
+    eta: datetime | None
+    expires: Duration | datetime | None
+    max_retries: int | None
+    headers: Mapping[str, Any] | None
+
+
+class CallOptions(BulkOptions, total=False):
+    dedupe_key: str | None
+
+
+def check_names(options: Mapping[str, Any], allowed: frozenset[str]) -> None:
+    for name in options.keys() - allowed:
+        raise ArgumentError(f"{name!r} is not an option here; the options are {', '.join(sorted(allowed))}")
+
+
+def timing(options: BulkOptions) -> tuple[int, int]:
+    """The delay and the eta, zero where there is none."""
+    countdown, eta = options.get("countdown"), options.get("eta")
+    if countdown is not None and eta is not None:
+        raise ArgumentError("give countdown or eta, not both")
+    return 0 if countdown is None else to_milliseconds(countdown, "countdown"), 0 if eta is None else _moment(
+        eta, "eta"
+    )
+
+
+def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if (max_retries := options.get("max_retries")) is not None:
+        fields["max_retries"] = check_max_retries(max_retries)
+    if isinstance(expires := options.get("expires"), datetime):
+        fields["expires_at"] = _moment(expires, "expires")
+    elif expires is not None:
+        fields["expires_in"] = to_milliseconds(expires, "expires")
+    if headers := options.get("headers"):
+        if not isinstance(headers, Mapping):
+            raise ArgumentError(f"headers must be a dict, not {type(headers).__name__}")
+        fields["headers"] = dict(headers)
+        _HEADER.encode(fields["headers"])
+    if (key := options.get("dedupe_key")) is not None:
+        if not isinstance(key, str) or not 0 < len(key) <= MAX_DEDUPE_KEY_LENGTH:
+            raise ArgumentError(f"dedupe_key is a string of 1 to {MAX_DEDUPE_KEY_LENGTH} characters")
+        fields["dedupe"] = f"{task_name}|{key}"
+    return fields
+
+
+def _moment(moment: datetime, name: str) -> int:
+    if not isinstance(moment, datetime) or moment.utcoffset() is None:
+        raise ArgumentError(f"{name} must be a datetime with a time zone, like datetime.now(UTC), not {moment!r}")
+    return max(1, to_epoch_ms(moment) + (moment.microsecond % 1000 > 0))  # rounded up: never early

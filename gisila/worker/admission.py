@@ -1,0 +1,150 @@
+"""Decides what to do with each claimed message. Nearly always that is to start it."""
+
+import logging
+import time
+from collections.abc import Container
+
+import msgspec
+
+from gisila import outcomes
+from gisila.app import GisilaQueue
+from gisila.durations import format_duration
+from gisila.message import UNREADABLE, Failure, decode_message, encode
+from gisila.outcomes import Claimed
+from gisila.parameters import Mismatch
+from gisila.settlement import Settlement
+from gisila.store.exchange import Claim
+from gisila.worker.handler import Handler, describe
+from gisila.worker.joins import Joins
+from gisila.worker.limits import Limits
+from gisila.worker.recorder import REVOKED, Recorder
+from gisila.worker.run import Run
+from gisila.worker.slots import Slots
+from gisila.workflow import JOIN_TASK
+
+_EXPIRED = Failure("Expired", "the task expired before it could start")
+log = logging.getLogger("gisila.worker")
+
+
+class Admission:
+    def __init__(
+        self, app: GisilaQueue, recorder: Recorder, slots: Slots, joins: Joins, limits: Limits, unknown_task_wait: float
+    ) -> None:
+        self.is_open = True  # once closed, what arrives goes straight back
+        # A message that was running in two crashes runs alone, so that a third can be blamed on it.
+        self.suspect: Run | None = None
+        self._is_suspect_marked = False
+        self._app = app
+        self._recorder = recorder
+        self._slots = slots
+        self._joins = joins
+        self._limits = limits
+        self._unknown_task_wait = unknown_task_wait
+        self._handlers: dict[str, Handler] = {}
+
+    def admit(self, claim: Claim) -> int:
+        """Gives how many messages came."""
+        known: Container[str] = self._known_ids() if claim.lists_all else self._slots.running
+        count = 0
+        for queue, batch in claim.batches:
+            count += len(batch) // 2
+            for index in range(0, len(batch), 2):
+                task_id = batch[index].decode()
+                if task_id not in known:
+                    self._admit(task_id, batch[index + 1], queue, claim)
+        return count
+
+    def _admit(self, task_id: str, raw: bytes, queue: str, claim: Claim) -> None:
+        try:
+            message = decode_message(raw)
+            if message.id != task_id:
+                raise msgspec.DecodeError('a message starts with {"id":"<32 hexadecimal digits>"')
+        except UNREADABLE as error:
+            self._recorder.malformed(task_id, raw, queue, str(error), claim.now)
+            return
+        handler = self._handlers.get(message.task)
+        is_unusual = claim.revoked or message.deliveries > 1 or message.expires_in is not None or message.expires_at
+        if is_unusual or not handler or self.suspect or not self.is_open:
+            handler = self._screen(Claimed(message, raw, queue), claim)
+            if not handler:
+                return
+        try:
+            arguments = handler.definition.parameters.restore(message.args, message.kwargs)
+        except Mismatch as error:
+            self._wait_for_newer_worker(Claimed(message, raw, queue), str(error), claim.now)
+            return
+        except Exception as error:
+            failure = Failure(type(error).__name__, describe(error).message)
+            self._recorder.failed(Claimed(message, raw, queue), "failed", failure, claim.now)
+            return
+        run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
+        if handler.definition.rate_limit:
+            self._limits.count_start(message.task)
+        if message.crashes >= 2:
+            self.suspect, self._is_suspect_marked = run, False
+        else:
+            self._slots.start(run)
+
+    def _screen(self, claimed: Claimed, claim: Claim) -> Handler | None:
+        """The message's handler, unless the message is not to start here."""
+        message, recorder = claimed.message, self._recorder
+        definition = self._app.lookup(message.task)
+        if message.id.encode() in claim.revoked:
+            recorder.revoked(claimed, REVOKED)
+        elif message.expiry is not None and message.expiry <= claim.now and message.deliveries == 1:
+            recorder.revoked(claimed, _EXPIRED)
+        elif not self.is_open or self.suspect:
+            recorder.ledger.add(outcomes.returned(claimed))
+        elif message.task == JOIN_TASK and [type(each) for each in message.args] == [int]:
+            self._joins.start(claimed)
+        elif not definition:
+            self._wait_for_newer_worker(claimed, f"this worker has no task named {message.task}", claim.now)
+        elif message.alone:
+            text = f"its worker died {message.crashes} times, the last time running nothing else: {message.note}"
+            recorder.failed(claimed, "crashed", Failure("WorkerDied", text), claim.now)
+        elif message.deliveries > 1 and not definition.redeliver:
+            text = f"it has redeliver=False and was interrupted: {message.note}"
+            recorder.failed(claimed, "interrupted", Failure("Interrupted", text), claim.now)
+        else:
+            if message.task not in self._handlers:
+                self._handlers[message.task] = Handler(self._app, definition)
+            return self._handlers[message.task]
+        return None
+
+    def _wait_for_newer_worker(self, claimed: Claimed, problem: str, now: int) -> None:
+        """During a rollout, the next image may know what this one does not."""
+        since = claimed.message.unknown_since
+        wait = format_duration(self._unknown_task_wait)
+        if since is None:
+            since = now
+            extra = {"task_id": claimed.message.id, "task_name": claimed.message.task}
+            log.warning("%s; it waits up to %s for a worker that can run it", problem, wait, extra=extra)
+            self._recorder.emit("task_unknown", claimed, problem)
+        remaining = since + int(self._unknown_task_wait * 1000) - now
+        if remaining <= 0:
+            self._recorder.failed(claimed, "unknown", Failure("UnknownTask", f"after {wait}, {problem}"), now)
+        else:
+            delay = min(max((now - since) // 4, 250), 30_000, remaining)
+            self._recorder.ledger.add(outcomes.postponed(claimed, problem, since, delay))
+
+    def advance_suspect(self) -> None:
+        """Called between exchanges. The mark is stored once all else has ended, and the run starts after that."""
+        run, ledger = self.suspect, self._recorder.ledger
+        if not run or not ledger.is_empty or self._slots.running:
+            return
+        if run.message.alone:
+            self.suspect = None
+        elif not self.is_open:
+            self.suspect = None
+            ledger.add(outcomes.returned(run.claimed))
+        elif not self._is_suspect_marked:
+            self._is_suspect_marked = True
+            marked = msgspec.structs.replace(run.message, alone=True)
+            ledger.add(Settlement(run.id, run.queue, keep=encode(marked).decode()))
+        else:
+            run.message.alone, run.timer_start = True, time.perf_counter()
+            self._slots.start(run)
+
+    def _known_ids(self) -> set[str]:
+        suspects = [self.suspect.id] if self.suspect else []
+        return {*self._slots.running, *self._joins.running, *self._recorder.ledger.ids(), *suspects}

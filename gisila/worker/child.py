@@ -1,0 +1,98 @@
+"""The inside of a child process: it imports the app, runs its hooks, and takes one job at a time."""
+
+import asyncio
+import contextvars
+import importlib
+import os
+import signal
+import threading
+from collections.abc import Awaitable, Sequence
+from contextlib import AsyncExitStack, suppress
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from gisila.app import GisilaQueue
+from gisila.context import TaskContext
+from gisila.logs import configure_logging, running_task
+from gisila.message import decode_message
+from gisila.worker.handler import Handler, Setback, Verdict, await_it, describe
+
+
+class Job(NamedTuple):
+    number: int
+    raw: bytes
+    queue: str
+    claimed_at: int
+
+
+class _Flags:
+    """Follows the parent's flags for the current job, and ends this process if the parent is gone."""
+
+    def __init__(self, pipe: Connection) -> None:
+        self._lock = threading.Lock()
+        self._latest = (-1, False, False)
+        self._current: tuple[int, TaskContext] | None = None
+        threading.Thread(target=self._listen, args=(pipe,), daemon=True).start()
+
+    def follow(self, number: int, context: TaskContext) -> None:
+        self._current = (number, context)
+        self._apply()
+
+    def _listen(self, pipe: Connection) -> None:
+        with suppress(EOFError, OSError):
+            while True:
+                self._latest = pipe.recv()
+                self._apply()
+        os._exit(1)  # another worker will run this task, and the two must not overlap
+
+    def _apply(self) -> None:
+        with self._lock:
+            latest, current = self._latest, self._current
+            if current and current[0] == latest[0]:
+                _, current[1].is_revoked, current[1].is_draining = latest
+
+
+def serve(
+    jobs: Connection, flag_pipe: Connection, modules: Sequence[str], task_name: str, logging: tuple[str, str] | None
+) -> None:
+    # A signal to the whole process group is the parent's to act on.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    if logging:
+        configure_logging(*logging)
+    flags, lifetime = _Flags(flag_pipe), AsyncExitStack()
+    with asyncio.Runner() as runner:
+        try:
+            app = _find_app(modules, task_name)
+            runner.run(lifetime.enter_async_context(app.hooks.lifetime()))
+        except Exception as error:
+            jobs.send(Setback(describe(error)))
+            return
+        jobs.send(None)
+        with suppress(EOFError):
+            while True:
+                jobs.send(contextvars.copy_context().run(_run, app, jobs.recv(), flags, runner))
+        runner.run(lifetime.aclose())
+
+
+def _find_app(modules: Sequence[str], task_name: str) -> GisilaQueue:
+    for module in modules:
+        importlib.import_module(module)
+    for app in list(GisilaQueue.instances):
+        app.hooks.load()
+        if app.lookup(task_name):
+            return app
+    raise LookupError(f"{task_name} has process=True, so importing its module must register it")
+
+
+def _run(app: GisilaQueue, job: Job, flags: _Flags, runner: asyncio.Runner) -> Verdict:
+    def wait(awaitable: Awaitable[Any]) -> Any:
+        return runner.run(await_it(awaitable), context=contextvars.copy_context())
+
+    message = decode_message(job.raw)
+    definition = app.registry[message.task]
+    context = TaskContext(definition, message, job.queue, job.claimed_at)
+    flags.follow(job.number, context)
+    running_task.set(context)
+    args, kwargs = definition.parameters.restore(message.args, message.kwargs)
+    return Handler(app, definition).run_blocking(context, args, kwargs, wait)

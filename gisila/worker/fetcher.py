@@ -1,0 +1,171 @@
+"""The loop that trades finished work for new work, one round trip at a time."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from gisila.errors import LeaseLost, NewerFormat, StoreError
+from gisila.store import Store
+from gisila.store.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
+from gisila.worker.admission import Admission
+from gisila.worker.joins import Joins
+from gisila.worker.ledger import Ledger
+from gisila.worker.limits import Limits
+from gisila.worker.settings import Settings
+from gisila.worker.slots import Slots
+
+IDLE_SECONDS = 1.0  # the longest that a lost ring or another worker's timer can delay a task
+_PAUSE_AFTER_ERROR = 0.25
+
+
+class _Request(NamedTuple):
+    finished: Finished
+    want: int
+    plan: Plan
+
+
+class Fetcher:
+    """One for each lease."""
+
+    def __init__(
+        self,
+        worker_id: str,
+        store: Store,
+        settings: Settings,
+        ledger: Ledger,
+        slots: Slots,
+        joins: Joins,
+        admission: Admission,
+        limits: Limits,
+        on_contact: Callable[[StoreError | None], None],
+    ) -> None:
+        self.progress_at = time.monotonic()
+        self.more_in: float | None = None  # seconds until the store will have more
+        self._worker_id = worker_id
+        self._store = store
+        self._settings = settings
+        self._ledger = ledger
+        self._slots = slots
+        self._joins = joins
+        self._admission = admission
+        self._limits = limits
+        self._on_contact = on_contact
+        self._loop = asyncio.get_running_loop()
+        self._queues = settings.queues
+        self._sequence = 1
+        self._unanswered: _Request | None = None
+        self._found_nothing_more = False
+        self._is_retired = False
+        self._doubts_lease = False
+        self._is_blocked = False
+        self._woken = asyncio.Event()
+        self._interrupting: asyncio.Task[None] | None = None
+
+    async def run(self, until_idle: bool) -> None:
+        """Returns when admission has closed and all that was claimed is settled. Raises LeaseLost."""
+        while True:
+            self.progress_at = time.monotonic()
+            self._woken.clear()
+            self._admission.advance_suspect()
+            want = self._free_slots()
+            if self._ledger.is_empty and not self._doubts_lease:
+                is_idle = until_idle and self._found_nothing_more and self.more_in != 0
+                if (is_idle or not self._admission.is_open) and not self._has_work():
+                    return
+                if not want or is_idle:
+                    await self._woken.wait()
+                    continue
+            await self._exchange(want)
+            await asyncio.sleep(0)  # handlers that never wait finish now, and share the next round trip
+
+    def wake(self) -> None:
+        """There is something to report, or a slot is free."""
+        self._woken.set()
+        if self._is_blocked:
+            self._is_blocked = False
+            if not self._interrupting or self._interrupting.done():
+                self._interrupting = self._loop.create_task(self._interrupt())
+
+    def check_lease(self) -> None:
+        """The heartbeat found the lease gone. An exchange confirms that, even when every slot is busy."""
+        self._doubts_lease = True
+        self.wake()
+
+    def tick(self) -> None:
+        """Lets a loop that waits for a slot show that it is not stuck."""
+        self._woken.set()
+
+    async def flush(self) -> None:
+        """After `run` was cancelled: settles what has ended, with one attempt at each exchange."""
+        while self._unanswered or not self._ledger.is_empty:
+            self._admission.admit(await self._ask(self._unanswered or self._request(0), 0))
+
+    async def close(self) -> None:
+        if self._interrupting:
+            self._interrupting.cancel()
+            await asyncio.wait([self._interrupting])
+
+    def _free_slots(self) -> int:
+        if not self._admission.is_open or self._admission.suspect:
+            return 0
+        return max(0, min(self._settings.concurrency - self._slots.used, MAX_EXCHANGE))
+
+    def _has_work(self) -> bool:
+        """A handler past its limit is not waited for."""
+        is_running = any(not run.is_abandoned for run in self._slots.running.values())
+        is_cancelling = any(run.coroutine or run.on_flags for run in self._slots.running.values())
+        return is_running or is_cancelling or bool(self._joins.running or self._admission.suspect)
+
+    def _request(self, want: int) -> _Request:
+        settings = self._settings
+        if settings.round_robin:
+            self._queues = [*self._queues[1:], self._queues[0]]
+        plan = Plan(self._queues, settings.round_robin, self._limits.gates(), settings.events)
+        return _Request(self._ledger.take(), want, plan)
+
+    async def _exchange(self, want: int) -> None:
+        may_block = self._ledger.is_empty and self._found_nothing_more and self.more_in != 0 and not self._doubts_lease
+        self._doubts_lease = False
+        request, wait = self._request(want), IDLE_SECONDS if may_block else 0
+        while True:
+            try:
+                claim = await self._ask(request, wait)
+                break
+            except (LeaseLost, NewerFormat):
+                raise
+            except StoreError as error:
+                self._on_contact(error)
+            if not (self._admission.is_open or any(request.finished) or self._has_work()) and self._ledger.is_empty:
+                return  # an idle worker need not wait for Redis in order to stop
+            wait, self.progress_at = 0, time.monotonic()
+            await asyncio.sleep(_PAUSE_AFTER_ERROR)
+        self._on_contact(None)
+        self._is_retired = claim.retired
+        self._found_nothing_more = self._admission.admit(claim) < want
+        waits = [self._limits.wait(task.decode()) for task in claim.throttled]
+        if claim.wake_at:
+            waits.append(max(0, claim.wake_at - claim.now) / 1000)
+        self.more_in = min(waits, default=None)
+
+    async def _ask(self, request: _Request, wait: float) -> Claim:
+        self._unanswered = request
+        timer = None
+        if wait and self.more_in and self.more_in < wait + 0.2:
+            timer = self._loop.call_later(self.more_in, self.wake)  # Redis's own timeouts are only as fine as 100 ms
+        self._is_blocked = wait > 0
+        try:
+            bells = () if self._is_retired else request.plan.queues
+            claim = await self._store.run(exchange(self._worker_id, self._sequence, *request, wait, bells))
+        finally:
+            self._is_blocked = False
+            if timer:
+                timer.cancel()
+        self._unanswered = None
+        self._sequence += 1
+        return claim
+
+    async def _interrupt(self) -> None:
+        with suppress(StoreError):
+            await self._store.run(interrupt(self._worker_id))

@@ -1,0 +1,127 @@
+"""Calls one task's handler inside the app's hooks, and says how that went in a form that can cross processes."""
+
+import asyncio
+import inspect
+import traceback
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gisila.app import GisilaQueue
+from gisila.context import TaskContext
+from gisila.errors import ArgumentError, RetryTask
+from gisila.message import Failure
+from gisila.task import Task
+from gisila.values import Codec
+
+_LONGEST_MESSAGE = 2000
+_LONGEST_TRACEBACK = 16_000
+_OWN_FRAMES = str(Path(__file__).parent)
+
+
+class Setback(NamedTuple):
+    """A run that gave no result."""
+
+    failure: Failure
+    wants_retry: bool = False
+    countdown: timedelta | None = None
+    is_crash: bool = False  # cut short from outside, so the handler has not had its say
+
+
+Verdict = bytes | Setback  # the JSON of the result, or why there is none
+
+
+class Handler:
+    def __init__(self, app: GisilaQueue, definition: Task) -> None:
+        function = definition.handler
+        self.definition = definition
+        self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        self.result_ttl = app.result_ttl_of(definition)
+        self._app = app
+        self._around = app.hooks.around
+        self._takes_context = definition.parameters.takes_context
+        self._result = definition.parameters.result
+        self._plain_result = Codec(Any, self._result.label)
+
+    def call(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if self._takes_context:
+            return self.definition.handler(context, *args, **kwargs)
+        return self.definition.handler(*args, **kwargs)
+
+    async def call_in_hooks(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        async with AsyncExitStack() as stack:
+            for hook in self._around:
+                if isinstance(manager := hook(context), AbstractAsyncContextManager):
+                    await stack.enter_async_context(manager)
+                else:
+                    stack.enter_context(manager)
+            return await self.call(context, args, kwargs)
+
+    def run_blocking(
+        self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Callable[[Awaitable[Any]], Any]
+    ) -> Verdict:
+        """In a thread or a child process. `wait` resolves an awaitable, which a decorated `async def` returns."""
+        value = None
+        try:
+            if self.is_async:
+                value = wait(self.call_in_hooks(context, args, kwargs))
+            else:
+                with ExitStack() as stack:
+                    for hook in self._around:
+                        stack.enter_context(hook(context))
+                    value = self.call(context, args, kwargs)
+                    if hasattr(value, "__await__"):
+                        value = wait(value)
+        except BaseException as error:
+            return self.setback(error)
+        return self.verdict(context, value)
+
+    def verdict(self, context: TaskContext, value: Any) -> Verdict:
+        if value is None or not (self.result_ttl or context.message.then or context.message.branch):
+            return b"null"
+        try:
+            data = self._encode(value)
+            self._app.check_size(data, "the result of", self.definition.name)
+        except Exception as error:
+            return Setback(Failure("ResultNotStored", _clean(str(error), _LONGEST_MESSAGE)))
+        return data
+
+    def _encode(self, value: Any) -> bytes:
+        try:
+            return self._result.encode(value)
+        except ArgumentError as misfit:
+            # A wrong annotation is no reason to fail finished work that plain JSON can carry.
+            try:
+                return self._plain_result.encode(value)
+            except ArgumentError:
+                raise misfit from None
+
+    def setback(self, error: BaseException) -> Setback:
+        if isinstance(error, RetryTask):
+            cause = error.cause if isinstance(error.cause, BaseException) else error
+            return Setback(describe(cause), True, error.countdown)
+        return Setback(describe(error), self.definition.retries_on(error))
+
+
+def describe(error: BaseException) -> Failure:
+    report = traceback.TracebackException.from_exception(error)
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FRAMES)]
+    text = "".join(report.format()) if report.stack else ""
+    if len(text) > _LONGEST_TRACEBACK:
+        text = "..." + text[-_LONGEST_TRACEBACK:]
+    # The report's own text survives an exception whose __str__ raises.
+    return Failure(type(error).__name__, _clean(str(report), _LONGEST_MESSAGE), _clean(text, len(text)))
+
+
+def _clean(text: str, longest: int) -> str:
+    return text[:longest].encode(errors="backslashreplace").decode()
+
+
+async def await_it(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def wait_on(loop: asyncio.AbstractEventLoop) -> Callable[[Awaitable[Any]], Any]:
+    return lambda awaitable: asyncio.run_coroutine_threadsafe(await_it(awaitable), loop).result()

@@ -1,0 +1,106 @@
+"""The thread that renews the lease, so that a handler which blocks the loop keeps it.
+
+It also hears of revocations, reports what the worker does, and takes the leases of dead workers.
+"""
+
+import heapq
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+
+from gisila.errors import LeaseLost, StoreError
+from gisila.store import Store, leases
+from gisila.worker.admission import Admission
+from gisila.worker.meters import totals_by_queue
+from gisila.worker.recorder import Recorder
+from gisila.worker.slots import Slots
+
+_REPORTED_TASKS = 50
+log = logging.getLogger("gisila.worker")
+
+
+class Heartbeat(threading.Thread):
+    def __init__(
+        self,
+        worker_id: str,
+        store: Store,
+        lease: float,
+        slots: Slots,
+        admission: Admission,
+        recorder: Recorder,
+        on_beat: Callable[[StoreError | None], None],
+    ) -> None:
+        super().__init__(name="gisila-heartbeat", daemon=True)
+        self._worker_id = worker_id
+        self._store = store
+        self._interval = min(1.0, lease / 4)
+        self._slots = slots
+        self._admission = admission
+        self._meters = recorder.meters
+        self._on_beat = on_beat
+        self._stopping = threading.Event()
+        self._reported = totals_by_queue(self._meters)
+        self._number = 0
+        self._unanswered: dict[str, Counter[str]] | None = None
+        self._connected_since = self._renewed_at = time.monotonic()
+
+    def run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._beat(self._interval)
+            except LeaseLost as error:
+                self._on_beat(error)
+                return
+            except StoreError as error:
+                self._on_beat(error)
+                self._stopping.wait(0.1)
+            else:
+                self._on_beat(None)
+        with suppress(StoreError):
+            self._renew(0)  # the last counts
+
+    def stop(self) -> None:
+        """Blocks briefly."""
+        self._stopping.set()
+        with suppress(StoreError):
+            self._store.run_sync(leases.interrupt_renewal(self._worker_id))
+            self.join(2)
+
+    def _beat(self, wait: float) -> None:
+        renewal = self._renew(wait)
+        for task_id in renewal.revoked:
+            if run := self._slots.running.get(task_id):
+                run.flag("is_revoked")
+        now = time.monotonic()
+        if now - self._renewed_at > 2 * self._interval + 0.15:
+            self._connected_since = now
+        self._renewed_at = now
+        for worker, lease in renewal.expired.items():
+            # If Redis was away, that worker has not had its chance to renew.
+            if now - self._connected_since >= lease / 1000:
+                self._take_lease(worker)
+
+    def _renew(self, wait: float) -> leases.Renewal:
+        if self._unanswered is None:
+            self._number += 1
+            self._unanswered = totals_by_queue(self._meters)
+        news = {
+            queue: dict(counts - self._reported.get(queue, Counter())) for queue, counts in self._unanswered.items()
+        }
+        renewal = self._store.run_sync(leases.renew(self._worker_id, self._number, self._activity(), news, wait))
+        self._reported, self._unanswered = self._unanswered, None
+        return renewal
+
+    def _activity(self) -> leases.Activity:
+        now = time.perf_counter()
+        oldest = heapq.nsmallest(_REPORTED_TASKS, list(self._slots.running.values()), key=lambda run: run.timer_start)
+        running = [leases.RunningTask(run.id, run.task, run.queue, round(now - run.timer_start, 3)) for run in oldest]
+        return leases.Activity(running, draining=not self._admission.is_open)
+
+    def _take_lease(self, worker: str) -> None:
+        cause = leases.Cause(f"worker {worker} stopped renewing its lease")
+        if count := self._store.run_sync(leases.seize(worker, cause, only_if_expired=True)):
+            log.warning("%s; %d of its tasks are back in their queues", cause.note, count)

@@ -1,0 +1,104 @@
+"""Writes down how each claimed message ended: in the ledger, the meters, the log and the events."""
+
+import logging
+import time
+from bisect import bisect_left
+from collections import defaultdict
+
+from gisila import outcomes
+from gisila.app import GisilaQueue
+from gisila.durations import to_milliseconds
+from gisila.message import Event, Failure, State
+from gisila.outcomes import Claimed
+from gisila.settlement import Settlement
+from gisila.worker.handler import Setback, Verdict
+from gisila.worker.ledger import Ledger
+from gisila.worker.meters import DURATION_BOUNDS, Meter
+from gisila.worker.run import Run
+
+REVOKED = Failure("Revoked", "the task was revoked")
+_LONGEST_DETAIL = 200
+log = logging.getLogger("gisila.worker")
+
+
+class Recorder:
+    def __init__(self, app: GisilaQueue, ledger: Ledger, emits_events: bool) -> None:
+        self.ledger = ledger
+        self.emits_events = emits_events
+        self.worker_id = ""
+        self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
+        self._app = app
+
+    def ran(self, run: Run, verdict: Verdict) -> None:
+        message = run.message
+        seconds = time.perf_counter() - run.timer_start
+        meter = self.meters[run.queue, message.task]
+        meter.by_duration[bisect_left(DURATION_BOUNDS, seconds)] += 1
+        meter.seconds += seconds
+        if message.at:
+            meter.waited += run.claimed_at - (message.due or message.at)
+        if run.is_revoked:
+            meter.endings["revoked"] += 1
+            self.revoked(run.claimed, REVOKED)
+        elif isinstance(verdict, bytes):
+            ttl = run.handler.result_ttl
+            if message.then or message.branch or message.dedupe or message.schedule:
+                self.ledger.add(outcomes.succeeded(run.claimed, verdict, ttl))
+            else:
+                record = outcomes.success_record(message.task, verdict) if ttl else b""
+                self.ledger.add_success(run.queue, message.id, ttl, record)
+            if self.emits_events:
+                self.emit("task_succeeded", run.claimed, verdict[:_LONGEST_DETAIL].decode(errors="ignore"), seconds)
+        else:
+            meter.endings[self._set_back(run, verdict, seconds)] += 1
+
+    def _set_back(self, run: Run, setback: Setback, seconds: float) -> str:
+        claimed, failure = run.claimed, setback.failure
+        if setback.is_crash and run.definition.redeliver and not run.message.crashes:
+            self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
+            self.ledger.add(outcomes.crashed(claimed, failure.message))
+            return "interrupted"
+        if setback.wants_retry and run.can_retry:
+            delay = run.definition.backoff_for(run.retries + 1) if setback.countdown is None else setback.countdown
+            plan = f"retry {run.retries + 1} of {run.max_retries} in {delay.total_seconds():.3g} s"
+            self._log(logging.WARNING, claimed, f"{plan}: {failure}")
+            self.ledger.add(outcomes.retried(claimed, failure, to_milliseconds(delay)))
+            self.emit("task_retried", claimed, f"{plan}: {failure}", seconds)
+            return "retried"
+        now = run.claimed_at + int(seconds * 1000)
+        self.failed(claimed, "crashed" if setback.is_crash else "failed", failure, now, seconds)
+        return "failed"
+
+    def failed(self, claimed: Claimed, reason: str, failure: Failure, now: int, seconds: float | None = None) -> None:
+        message, raw, queue = claimed
+        settlement = self.unsuccessful(claimed, State.FAILURE, failure)
+        settlement.dead_letter = outcomes.dead_letter(message.id, message.task, queue, raw, reason, failure, now)
+        self.ledger.add(settlement)
+        self._log(logging.ERROR, claimed, f"failed: {failure}\n{failure.traceback}".rstrip())
+        self.emit("task_failed", claimed, str(failure), seconds)
+
+    def revoked(self, claimed: Claimed, failure: Failure) -> None:
+        self.ledger.add(self.unsuccessful(claimed, State.REVOKED, failure))
+        self.emit("task_revoked", claimed, str(failure))
+
+    def malformed(self, task_id: str, raw: bytes, queue: str, problem: str, now: int) -> None:
+        log.error("a message in %s is malformed and became the dead letter %s: %s", queue, task_id, problem)
+        letter = outcomes.dead_letter(task_id, "", queue, raw, "malformed", Failure("MalformedMessage", problem), now)
+        self.ledger.add(Settlement(task_id, queue, dead_letter=letter))
+
+    def unsuccessful(self, claimed: Claimed, state: State, failure: Failure) -> Settlement:
+        app, message = self._app, claimed.message
+        ttl = app.result_ttl_of(app.lookup(message.task))
+        last_step = getattr(message.then[-1], "task", "") if message.then else ""
+        return outcomes.unsuccessful(claimed, state, failure, ttl, app.result_ttl_of(app.lookup(last_step)))
+
+    def emit(self, kind: str, claimed: Claimed, detail: str = "", seconds: float | None = None) -> None:
+        if self.emits_events:
+            message, _, queue = claimed
+            detail = detail[:_LONGEST_DETAIL]
+            self.ledger.add_event(
+                Event(kind, message.id, message.task, queue, self.worker_id, message.schedule, seconds, detail)
+            )
+
+    def _log(self, level: int, claimed: Claimed, text: str) -> None:
+        log.log(level, "%s", text, extra={"task_id": claimed.message.id, "task_name": claimed.message.task})

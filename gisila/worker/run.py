@@ -1,0 +1,55 @@
+"""One run, as the worker tracks it. The handler gets the same object as its context."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gisila.context import TaskContext
+from gisila.message import Message
+from gisila.outcomes import Claimed
+from gisila.worker.handler import Handler, Setback
+
+
+class Run(TaskContext):
+    coroutine: asyncio.Task[None] | None = None
+    limit_timer: asyncio.TimerHandle | None = None
+    on_flags: Callable[[], None] | None = None  # passes them on to a child process
+    overdue: Setback | None = None  # the hard limit passed; this is recorded once the handler is really over
+
+    def __init__(
+        self,
+        handler: Handler,
+        message: Message,
+        raw: bytes,
+        queue: str,
+        now: int,
+        arguments: tuple[Sequence[Any], dict[str, Any]],
+        timer_start: float,
+    ) -> None:
+        # Not through the base class: this runs for every task.
+        self.handler = handler
+        self.definition = handler.definition
+        self.message = message
+        self.raw = raw
+        self.queue = queue
+        self.claimed_at = now
+        self.arguments = arguments
+        self.timer_start = timer_start
+
+    @property
+    def claimed(self) -> Claimed:
+        return Claimed(self.message, self.raw, self.queue)
+
+    def flag(self, name: str) -> None:
+        if not getattr(self, name):
+            setattr(self, name, True)
+            if self.on_flags:
+                self.on_flags()
+
+    def abandon(self) -> None:
+        """Cancels a coroutine and kills a child process. A thread can only be told."""
+        self.flag("is_abandoned")
+        if self.limit_timer:
+            self.limit_timer.cancel()
+        if self.coroutine:
+            self.coroutine.cancel()

@@ -1,0 +1,172 @@
+"""A worker's time in one event loop: its parts, and the leases that it works under, one after another."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import gisila
+from gisila.app import GisilaQueue
+from gisila.errors import LeaseLost, StoreDenied, StoreError, StoreUnavailable
+from gisila.message import Event, new_id
+from gisila.store import catalog, events, leases
+from gisila.worker.admission import Admission
+from gisila.worker.fetcher import Fetcher
+from gisila.worker.health import Health
+from gisila.worker.heartbeat import Heartbeat
+from gisila.worker.joins import Joins
+from gisila.worker.ledger import Ledger
+from gisila.worker.limits import Limits
+from gisila.worker.recorder import Recorder
+from gisila.worker.settings import Settings
+from gisila.worker.slots import Slots
+
+_PATIENCE = 3.0
+_CLEANUP_SECONDS = 2.0
+log = logging.getLogger("gisila.worker")
+
+
+class Shift:
+    def __init__(self, app: GisilaQueue, settings: Settings, limits: Limits, on_lease: Callable[[str], None]) -> None:
+        self.worker_id: str | None = None
+        self.fetcher: Fetcher | None = None
+        self._app = app
+        self._settings = settings
+        self._limits = limits
+        self._on_lease = on_lease
+        self._loop = asyncio.get_running_loop()
+        self._store = app.store.sibling(_PATIENCE)  # handlers cannot use up its connections
+        self._ledger = Ledger(self._wake)
+        self.recorder = Recorder(app, self._ledger, settings.events)
+        self.slots = Slots(app, self.recorder, self._wake)
+        self._joins = Joins(app, self._store, self.recorder)
+        self.admission = Admission(app, self.recorder, self.slots, self._joins, limits, settings.unknown_task_wait)
+        self.health = Health(self.slots, settings.concurrency)
+        self._heartbeat: Heartbeat | None = None
+
+    async def work(self, until_idle: bool) -> None:
+        while fetcher := await self._take_lease():
+            try:
+                await fetcher.run(until_idle)
+                return
+            except LeaseLost:
+                log.warning("the lease was lost, so %d running tasks are abandoned", len(self.slots.running))
+                self._disown_all()
+                await self._end_lease()
+
+    def drain(self) -> None:
+        self.admission.is_open = False
+        for run in self.slots.running.values():
+            run.flag("is_draining")
+        self._wake()
+
+    async def stop_handlers(self) -> None:
+        """Reports what has ended, and abandons the rest. Their messages stay claimed until `hand_back`."""
+        self.admission.is_open = False
+        overdue = [run for run in self.slots.running.values() if run.overdue]
+        for run in list(self.slots.running.values()):
+            self.slots.disown(run)
+        self._joins.cancel()
+        await self._flush()
+        deadline = time.monotonic() + _CLEANUP_SECONDS
+        while any(run.coroutine or run.on_flags for run in self.slots.abandoned) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await self.slots.close()
+        for run in overdue:  # their retries go out with the hand-back, as late as can be
+            self.recorder.ran(run, run.overdue or b"")
+
+    async def hand_back(self) -> None:
+        await self._flush()
+        if worker_id := await self._end_lease():
+            cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
+            try:
+                await self._announce("worker_offline", worker_id)
+                if count := await self._store.run(leases.seize(worker_id, cause, only_if_expired=False)):
+                    log.warning("handed back %d unfinished tasks", count)
+            except StoreError as error:
+                log.warning("unfinished tasks go back when the lease runs out: %s", error)
+        await self._store.close()
+
+    async def _take_lease(self) -> Fetcher | None:
+        worker_id, settings = new_id(), self._settings
+        while self.admission.is_open:
+            try:
+                await self._register(worker_id)
+            except (StoreUnavailable, StoreDenied) as error:
+                if isinstance(error, StoreDenied) and not self.recorder.worker_id:
+                    raise  # at start-up this is a mistake to show, not an outage to sit out
+                self.health.note_contact(error)
+                await asyncio.sleep(0.25)
+                continue
+            self.health.note_contact(None)
+            self.recorder.worker_id = worker_id
+            self._on_lease(worker_id)
+            self._heartbeat = Heartbeat(
+                worker_id, self._store, settings.lease, self.slots, self.admission, self.recorder, self._on_beat
+            )
+            self._heartbeat.start()
+            parts = (self._ledger, self.slots, self._joins, self.admission, self._limits)
+            self.fetcher = Fetcher(worker_id, self._store, settings, *parts, self.health.note_contact)
+            return self.fetcher
+        return None
+
+    async def _register(self, worker_id: str) -> None:
+        settings, app = self._settings, self._app
+        identity = leases.Identity(
+            socket.gethostname(), os.getpid(), settings.pool, settings.pod, settings.concurrency, gisila.__version__
+        )
+        known = {
+            name: catalog.KnownTask(app.route(name), bool(task.rate_limit and task.rate_limit.shared))
+            for name, task in app.registry.items()
+        }
+        await self._store.run(catalog.publish_catalog(settings.pool or f"local:{','.join(settings.queues)}", known))
+        self.worker_id = worker_id
+        await self._store.run(leases.register(worker_id, int(settings.lease * 1000), settings.queues, identity))
+        await self._announce("worker_online", worker_id)
+
+    async def _end_lease(self) -> str | None:
+        worker_id, fetcher, heartbeat = self.worker_id, self.fetcher, self._heartbeat
+        self.worker_id = self.fetcher = self._heartbeat = None
+        if fetcher:
+            await fetcher.close()
+        if heartbeat:
+            await asyncio.to_thread(heartbeat.stop)
+        return worker_id
+
+    async def _announce(self, kind: str, worker_id: str) -> None:
+        if self._settings.events:
+            await self._store.run(events.emit(Event(kind, worker=worker_id, detail=",".join(self._settings.queues))))
+
+    async def _flush(self) -> None:
+        if self.fetcher and not self.health.store_error:
+            try:
+                await self.fetcher.flush()
+            except StoreError as error:
+                self.health.note_contact(error)
+
+    def _disown_all(self) -> None:
+        for run in list(self.slots.running.values()):
+            self.slots.disown(run)
+        self._joins.cancel()
+        self.admission.suspect = None
+        self._ledger.clear()
+
+    def _on_beat(self, error: StoreError | None) -> None:
+        """In the heartbeat's thread."""
+        self.health.warn_if_blocked()
+        if isinstance(error, LeaseLost):
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(self._check_lease)
+        else:
+            self.health.note_contact(error)
+
+    def _check_lease(self) -> None:
+        if self.fetcher:
+            self.fetcher.check_lease()
+
+    def _wake(self) -> None:
+        if self.fetcher:
+            self.fetcher.wake()

@@ -1,0 +1,128 @@
+"""Starts runs in the loop, in a thread or in a child process, and sees each one to its end."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gisila.app import GisilaQueue
+from gisila.errors import TimeLimitExceeded
+from gisila.logs import running_task
+from gisila.message import Failure
+from gisila.worker.handler import Setback, Verdict, describe, wait_on
+from gisila.worker.recorder import Recorder
+from gisila.worker.run import Run
+from gisila.worker.threads import Threads
+
+if TYPE_CHECKING:
+    from gisila.worker.children import Children
+
+_CANCELLED = Setback(Failure("Cancelled", "something other than the worker cancelled its asyncio task"), is_crash=True)
+
+
+class Slots:
+    def __init__(self, app: GisilaQueue, recorder: Recorder, wake: Callable[[], None]) -> None:
+        self.running: dict[str, Run] = {}  # their messages are this worker's to settle
+        self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
+        self._app = app
+        self._recorder = recorder
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self._wait = wait_on(self._loop)
+        self._threads = Threads(self._ended)
+        self._children: Children | None = None
+
+    @property
+    def used(self) -> int:
+        return len(self.running) + sum(self.running.get(run.id) is not run for run in self.abandoned)
+
+    def start(self, run: Run) -> None:
+        definition = run.definition
+        self.running[run.message.id] = run
+        if self._recorder.emits_events:
+            self._recorder.emit("task_started", run.claimed)
+        if definition.process:
+            self._start_in_child(run)
+            return
+        if run.handler.is_async:
+            run.coroutine = self._loop.create_task(self._in_loop(run))
+        else:
+            self._threads.start(self._in_thread, run)
+        if definition.time_limit:
+            self._start_limit(run)
+
+    def disown(self, run: Run) -> None:
+        """Its message is no longer ours, so whatever it does from now on is discarded."""
+        del self.running[run.id]
+        self._abandon(run)
+
+    async def close(self) -> None:
+        self._threads.close()
+        if self._children:
+            await asyncio.to_thread(self._children.close)
+
+    async def _in_loop(self, run: Run) -> None:
+        running_task.set(run)
+        handler = run.handler
+        call = handler.call_in_hooks if self._app.hooks.around else handler.call
+        run.timer_start = time.perf_counter()
+        try:
+            value = await call(run, *run.arguments)
+        except asyncio.CancelledError as error:
+            assert run.coroutine
+            self._ended(run, _CANCELLED if run.coroutine.cancelling() else handler.setback(error))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            self._ended(run, handler.setback(error))
+        else:
+            self._ended(run, handler.verdict(run, value))
+
+    def _in_thread(self, run: Run) -> Verdict:
+        running_task.set(run)
+        return run.handler.run_blocking(run, *run.arguments, self._wait)
+
+    def _start_in_child(self, run: Run) -> None:
+        from gisila.worker.children import Children
+
+        children = self._children = self._children or Children(self._app)
+
+        def in_child(run: Run) -> Verdict:
+            try:
+                return children.run(run, lambda: self._loop.call_soon_threadsafe(self._start_limit, run))
+            except Exception as error:  # no process could be started
+                return Setback(describe(error), is_crash=True)
+
+        self._threads.start(in_child, run)
+
+    def _start_limit(self, run: Run) -> None:
+        if limit := run.definition.time_limit:
+            run.limit_timer = self._loop.call_later(limit.total_seconds(), self._time_is_up, run, limit.total_seconds())
+
+    def _time_is_up(self, run: Run, seconds: float) -> None:
+        if self.running.get(run.id) is not run:
+            return
+        run.overdue = run.handler.setback(TimeLimitExceeded(f"{run.task} ran past its time limit of {seconds:g} s"))
+        if run.overdue.wants_retry and run.can_retry:
+            self._abandon(run)  # the retry waits for the handler to end, or the two would overlap
+        else:
+            self.disown(run)
+            self._recorder.ran(run, run.overdue)
+
+    def _abandon(self, run: Run) -> None:
+        self.abandoned.setdefault(run, time.monotonic())
+        run.abandon()
+        self._wake()
+
+    def _ended(self, run: Run, verdict: Verdict) -> None:
+        run.coroutine = None
+        if run.limit_timer:
+            run.limit_timer.cancel()
+        if run.is_abandoned:
+            self.abandoned.pop(run, None)
+            self._wake()
+            if self.running.get(run.id) is not run:
+                return
+            verdict = run.overdue or verdict
+        del self.running[run.message.id]
+        self._recorder.ran(run, verdict)

@@ -1,0 +1,134 @@
+"""A worker's life: start up, work, drain, shut down, hand back."""
+
+import asyncio
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Unpack
+
+from gisila.app import GisilaQueue
+from gisila.durations import format_duration
+from gisila.errors import GisilaError
+from gisila.worker.limits import Limits
+from gisila.worker.settings import Settings, WorkerOptions
+from gisila.worker.shift import Shift
+
+_TICK_SECONDS = 0.5
+log = logging.getLogger("gisila.worker")
+
+
+class WorkerWedged(GisilaError):
+    """The worker drained because it has threads that will not end. Its process should exit and be restarted."""
+
+
+class Worker:
+    def __init__(self, app: GisilaQueue, **options: Unpack[WorkerOptions]) -> None:
+        app.hooks.load()
+        self.app = app
+        self.settings = Settings(**options)
+        self.settings.events |= app.emits_events
+        self.on_lease: Callable[[str], None] = lambda worker_id: None
+        self.limits: Limits | None = None
+        self.shift: Shift | None = None
+        self._deadline: float | None = None
+        self._wedged: str | None = None
+        self._woken = asyncio.Event()
+        self._stopped = asyncio.Event()
+
+    async def run(self) -> None:
+        """Works until `stop()` or SIGTERM. If it is cancelled, it hands its tasks back at once."""
+        with self._draining_on_sigterm():
+            await self.work(with_hooks=True, until_idle=False)
+
+    async def stop(self) -> None:
+        """Drains, and returns when `run` has."""
+        self.drain()
+        if self.shift:
+            await self._stopped.wait()
+
+    def drain(self, timeout: float | None = None) -> None:
+        """Claims nothing more, and gives running tasks `timeout`, or the drain timeout, to finish."""
+        seconds = self.settings.drain_timeout if timeout is None else timeout
+        self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
+        self._woken.set()
+        if self.shift:
+            if self.shift.slots.running:
+                log.info("waiting up to %s for %d tasks", format_duration(seconds), len(self.shift.slots.running))
+            self.shift.drain()
+
+    def why_not_live(self) -> str | None:
+        fetcher = self.shift and self.shift.fetcher
+        return self.shift.health.stuck(fetcher.progress_at) if self.shift and fetcher and not self._deadline else None
+
+    def why_not_ready(self) -> str | None:
+        if self._deadline:
+            return "draining"
+        if self.shift and self.shift.health.store_error:
+            return str(self.shift.health.store_error)
+        return None if self.shift and self.shift.fetcher else "starting"
+
+    async def work(self, *, with_hooks: bool, until_idle: bool) -> None:
+        self.limits = self.limits or Limits(self.app.registry.values(), self.app.store.clock)
+        shift = self.shift = Shift(self.app, self.settings, self.limits, self.on_lease)
+        try:
+            async with self.app.hooks.lifetime() if with_hooks else nullcontext():
+                await self._supervise(shift, until_idle)
+        finally:
+            # Last of all, so that a thread which is still running overlaps its rerun as little as can be.
+            await shift.hand_back()
+            self._stopped.set()
+        if self._wedged:
+            raise WorkerWedged(self._wedged)
+
+    async def _supervise(self, shift: Shift, until_idle: bool) -> None:
+        if self._deadline:
+            shift.drain()
+        working = asyncio.create_task(shift.work(until_idle))
+        working.add_done_callback(lambda _: self._woken.set())
+        try:
+            while not working.done() and (remaining := (self._deadline or float("inf")) - time.monotonic()) > 0:
+                self._tick(shift)
+                self._woken.clear()
+                timer = asyncio.get_running_loop().call_later(min(remaining, _TICK_SECONDS), self._woken.set)
+                await self._woken.wait()
+                timer.cancel()
+        finally:
+            working.cancel()
+            await asyncio.wait([working])
+            await shift.stop_handlers()
+        if not working.cancelled():
+            working.result()
+
+    def _tick(self, shift: Shift) -> None:
+        shift.health.ticked_at = time.monotonic()
+        if shift.fetcher:
+            shift.fetcher.tick()
+        if not self._deadline and (problem := shift.health.wedged()):
+            log.error("%s; draining, so that this process can be restarted", problem)
+            self._wedged = problem
+            self.drain()
+
+    @contextmanager
+    def _draining_on_sigterm(self) -> Iterator[None]:
+        """Where SIGTERM would have ended the process at once, it still does, but after the drain."""
+        is_main = threading.current_thread() is threading.main_thread()
+        if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+            yield
+            return
+        loop, received = asyncio.get_running_loop(), []
+
+        def on_sigterm(number: int, _: object) -> None:
+            received.append(number)
+            loop.call_soon_threadsafe(self.drain)
+
+        signal.signal(signal.SIGTERM, on_sigterm)
+        try:
+            yield
+        finally:
+            if signal.getsignal(signal.SIGTERM) is on_sigterm:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+                if received:
+                    signal.raise_signal(signal.SIGTERM)
