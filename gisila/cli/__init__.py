@@ -13,8 +13,9 @@ import typer
 from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from gisila.cli.options import Namespace, RedisUrl
-from gisila.cli.output import CommandError, hide_passwords, print_error
+from gisila.cli.output import CommandError, print_error
 from gisila.errors import GisilaError
+from gisila.terminal import hide_passwords
 
 COMMANDS = {
     "dev": "Run manifests on this machine, with no cluster and no Redis.",

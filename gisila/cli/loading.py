@@ -8,7 +8,8 @@ from operator import attrgetter
 from types import ModuleType
 from typing import TypeVar
 
-from gisila.cli.output import CommandError, hide_passwords
+from gisila.cli.output import CommandError
+from gisila.terminal import hide_passwords
 
 T = TypeVar("T")
 

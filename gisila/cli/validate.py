@@ -6,9 +6,10 @@ from typing import Annotated
 
 import typer
 
-from gisila.cli.output import CommandError, printable
+from gisila.cli.output import CommandError
 from gisila.resources import ScheduleResource
 from gisila.resources.schedule import EARLIEST, LATEST
+from gisila.terminal import printable
 from gisila.validation.files import STDIN
 from gisila.validation.manifests import Finding, load_manifests
 from gisila.validation.preview import Preview, preview

@@ -1,7 +1,7 @@
 """The BeatSchedule resource."""
 
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -30,7 +30,6 @@ TRIGGER_ANNOTATION = f"{GROUP}/trigger"
 # Far enough from the year 9999 that slots can be counted from any time between them.
 EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
-_read_cron = lru_cache(maxsize=8192)(Schedule.cron)  # the slowest step, and many resources share an expression
 _TimeOfDay = Annotated[
     str, text(32, matching("^([01]?[0-9]|2[0-3]):[0-5][0-9]$", "must be a time of day from 00:00 to 23:59"))
 ]
@@ -103,10 +102,10 @@ class ScheduleSpec(Model, frozen=True, kw_only=True):
             if self.daily_at:
                 hour, minute = self.daily_at.split(":")
                 return Schedule.daily_at(int(hour), int(minute), tz=self.time_zone)
-            return _read_cron(self.cron or "", self.time_zone)
+            return Schedule.cron(self.cron or "", tz=self.time_zone)
 
 
-class ScheduleResource(Resource, frozen=True, kw_only=True):
+class ScheduleResource(Resource, frozen=True, kw_only=True, dict=True):
     """A BeatSchedule sends a task to a GisilaQueue periodically. A new value in the annotation `gisila.dev/trigger`
     runs it once, now."""
 
@@ -134,6 +133,10 @@ class ScheduleResource(Resource, frozen=True, kw_only=True):
 
     def entry(self) -> BeatEntry:
         """Raises `SpecError` for a schedule that cannot work."""
+        return self._entry
+
+    @cached_property
+    def _entry(self) -> BeatEntry:
         spec = self.spec
         return BeatEntry(
             self.metadata.name,

@@ -8,23 +8,29 @@ from gisila.validation.document import Document
 from gisila.validation.reading import decode, read_documents
 
 STDIN = Path("-")
-_SUFFIXES = (".yaml", ".yml", ".json")
+MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def manifest_files(folder: Path) -> Iterator[Path]:
     """The files at any depth, but not those that kubectl is never given: Helm templates and kustomize patches."""
     found = []
     patches: set[str] = set()
+    for here, names in walk_project(folder):
+        for name in names:
+            if name in ("kustomization.yaml", "kustomization.yml"):
+                patches.update(_patches(here / name))
+            elif name.lower().endswith(MANIFEST_SUFFIXES):
+                found.append(here / name)
+    return (path for path in found if os.path.abspath(path) not in patches)
+
+
+def walk_project(folder: Path) -> Iterator[tuple[Path, list[str]]]:
+    """Each folder and the names of its files, without what is hidden or installed."""
     for parent, folders, names in os.walk(folder):
         here = Path(parent)
         templates = "templates" if "Chart.yaml" in names else None
         folders[:] = sorted(name for name in folders if name != templates and not _belongs_to_a_tool(here / name))
-        for name in sorted(names):
-            if name in ("kustomization.yaml", "kustomization.yml"):
-                patches.update(_patches(here / name))
-            elif name.lower().endswith(_SUFFIXES) and not name.startswith("."):
-                found.append(here / name)
-    return (path for path in found if os.path.abspath(path) not in patches)
+        yield here, sorted(name for name in names if not name.startswith("."))
 
 
 def _belongs_to_a_tool(folder: Path) -> bool:

@@ -32,10 +32,16 @@ class Finding:
     def is_error(self) -> bool:
         return self.verdict != "warning"
 
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def problem(self) -> str:
+        return ": ".join(filter(None, (self.resource, self.field, self.message)))
+
     def __str__(self) -> str:
-        place = f"{self.file}:{self.line}" if self.line else self.file
-        parts = (place, "error" if self.is_error else "warning", self.resource, self.field, self.message)
-        return ": ".join(filter(None, parts))
+        return f"{self.place}: {'error' if self.is_error else 'warning'}: {self.problem}"
 
 
 @dataclass

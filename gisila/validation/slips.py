@@ -37,7 +37,7 @@ def _duplicates(manifests: Manifests) -> Iterator[Finding]:
         if key not in first:
             first[key] = manifest.warning(("metadata", "name"), "")
         else:
-            yield manifest.warning(("metadata", "name"), f"replaces the one at {first[key].file}:{first[key].line}")
+            yield manifest.warning(("metadata", "name"), f"replaces the one at {first[key].place}")
 
 
 def _schedule_slips(manifest: Manifest[ScheduleResource]) -> Iterator[Finding]:
