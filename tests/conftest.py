@@ -35,3 +35,12 @@ def api_server(tmp_path_factory):
 
     with ApiServer(tmp_path_factory.mktemp("api-server")) as server:
         yield server
+
+
+@pytest.fixture
+def app(redis_url, namespace):
+    from gisila import GisilaQueue
+
+    app = GisilaQueue.redis(redis_url, namespace)
+    yield app
+    app.close_sync()
