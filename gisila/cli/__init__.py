@@ -5,6 +5,7 @@ Each subcommand is the function `command` in the module of its name. Only the on
 """
 
 import importlib
+import io
 import sys
 import traceback
 from typing import Annotated, Any
@@ -22,11 +23,14 @@ COMMANDS = {
     "validate": "Check manifests offline and show each schedule's next runs.",
     "worker": "Run tasks.",
     "beat": "Fire a Beat from code, or else the mirrored schedules.",
+    "trigger": "Run a schedule once, now.",
     "operator": "Reconcile the three resources.",
 }
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
     sys.exit(run(sys.argv[1:]))
 
 

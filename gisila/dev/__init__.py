@@ -1,0 +1,1 @@
+"""`gisila dev`: what the operator does with manifests, done with processes on this machine."""

@@ -1,0 +1,116 @@
+"""A GisilaQueue on this machine: its pools, its schedules and their beat."""
+
+import asyncio
+import shlex
+import uuid
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from gisila.beat.mirrored import MirroredBeat
+from gisila.dev.display import Display
+from gisila.dev.plan import PoolPlan, QueuePlan
+from gisila.dev.pool import LocalPool
+from gisila.dev.runs import RunFeed
+from gisila.dev.schedules import LocalSchedules
+from gisila.durations import parse_duration
+from gisila.errors import GisilaError, StoreError
+from gisila.store import Store
+from gisila.store.catalog import forget_catalog
+from gisila.store.health import claim_namespace
+from gisila.store.schedules_mirror import suspend_schedules
+
+OWNER = "gisila dev"
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+
+class LocalQueue:
+    def __init__(self, store: Store, display: Display, log_level: str, spawn: Spawn) -> None:
+        self.store = store
+        self._display = display
+        self._log_level = log_level
+        self._spawn = spawn
+        self._schedules = LocalSchedules(store, display)
+        self._feed = RunFeed(store, display)
+        self._pools: dict[str, LocalPool] = {}
+        self._broken: set[str] = set()
+        self._leaving: set[LocalPool] = set()
+        self._uid, self._generations = str(uuid.uuid4()), count(1)
+        self._following: asyncio.Task[None] | None = None
+        self._beating: asyncio.Task[None] | None = None
+
+    async def open(self, name: str) -> None:
+        owner = (await self.store.run(claim_namespace(OWNER))).owner
+        if owner != OWNER:
+            raise GisilaError(
+                f"the namespace {self.store.namespace} on {self.store.endpoint} belongs to the GisilaQueue {owner}, "
+                "whose tasks and schedules must be left alone: choose another with --namespace"
+            )
+        await self._feed.skip_the_past()
+        self._following = self._spawn(self._feed.follow())
+        settings = f"GISILA_REDIS_URL={shlex.quote(str(self.store.endpoint))} GISILA_NAMESPACE={self.store.namespace}"
+        self._display.show("queue", name, f"to send it tasks from another terminal:\nexport {settings}")
+
+    async def start_pools(self, plan: QueuePlan, is_stale: Callable[[PoolPlan], bool]) -> list[str]:
+        """Replaces the pools that have changed. Gives the names of those that are down."""
+        for name, pool in list(self._pools.items()):
+            if pool.plan != plan.pools.get(name) or is_stale(pool.plan) or name in self._broken:
+                self._dismiss(self._pools.pop(name))
+                self._broken.discard(name)
+            if name not in plan.pools:
+                await self.store.run(forget_catalog(name))
+        await asyncio.gather(*(self._start_pool(each) for name, each in plan.pools.items() if name not in self._pools))
+        return sorted(self._broken)
+
+    async def start_schedules(self, plan: QueuePlan) -> None:
+        beat = plan.resource.spec.beat
+        await self.store.run(suspend_schedules(beat.suspend, self._uid, next(self._generations)))
+        await self._schedules.apply(plan.schedules)
+        running = {name: pool.queues for name, pool in plan.pools.items() if pool.workers}
+        if not running:
+            self._display.show("warning", plan.resource.metadata.name, "no WorkerPool runs, so its tasks will wait")
+        elif not self._broken:
+            await self._schedules.warn_of_runs_that_would_wait(running)
+        # Only now, or it would fire what an earlier run left in a real Redis.
+        if not self._beating:
+            self._beating = self._spawn(MirroredBeat(self.store, lock_ttl=parse_duration(beat.lock_ttl)).run())
+
+    async def close(self) -> None:
+        """Stops firing, lets running tasks finish, and shows how they ended."""
+        while self._pools:
+            self._dismiss(self._pools.popitem()[1])
+        await _cancel(self._beating)
+        await asyncio.gather(*(pool.stopped() for pool in self._leaving))
+        if self._following:
+            await _cancel(self._following)
+            with suppress(StoreError):
+                await self._feed.show_events()
+        await self.store.close()
+
+    def kill(self) -> None:
+        for pool in (*self._pools.values(), *self._leaving):
+            pool.kill()
+
+    async def _start_pool(self, plan: PoolPlan) -> None:
+        pool = self._pools[plan.name] = LocalPool(plan, self.store, self._display, self._log_level)
+        if plan.unavailable_env:
+            needs = ", ".join(plan.unavailable_env)
+            self._display.show("warning", plan.name, f"only a cluster fills in {needs}: export what the app needs")
+        if await pool.start():
+            workers = f"{plan.workers} worker{'' if plan.workers == 1 else 's'}"
+            where = f"in {plan.folder}" if plan.folder else ""
+            self._display.show("ready", plan.name, f"{workers} of {plan.app} on {', '.join(plan.queues)}", where)
+        else:
+            self._broken.add(plan.name)
+
+    def _dismiss(self, pool: LocalPool) -> None:
+        pool.drain()
+        self._leaving = {pool, *(each for each in self._leaving if not each.has_stopped)}
+
+
+async def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task:
+        task.cancel()
+        await asyncio.wait([task])

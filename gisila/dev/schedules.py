@@ -1,0 +1,66 @@
+"""Mirrors the schedules of one queue, giving each the identity that the API server would."""
+
+import uuid
+from collections.abc import Iterable, Mapping
+from itertools import count
+
+from msgspec.structs import replace
+
+from gisila.dev.display import Display
+from gisila.instants import from_epoch_ms
+from gisila.resources import ScheduleResource
+from gisila.store import Store
+from gisila.store.catalog import read_catalogs
+from gisila.store.schedules import list_schedules, read_clock
+from gisila.store.schedules_mirror import mirror_schedules, remove_schedule
+from gisila.validation.admission import suggestion
+
+
+class LocalSchedules:
+    def __init__(self, store: Store, display: Display) -> None:
+        self._store = store
+        self._display = display
+        self._applied: dict[str, ScheduleResource] = {}
+        self._versions = count(1)
+
+    async def apply(self, wanted: Mapping[str, ScheduleResource]) -> None:
+        for state in await self._store.run(list_schedules()):
+            if state.is_resource and state.name not in wanted:
+                await self._store.run(remove_schedule(state.name, state.uid, state.generation))
+                self._applied.pop(state.name, None)
+                self._display.show("schedule", state.name, "removed")
+
+        now = (await self._store.run(read_clock())).now
+        changed = [self._stored(each, now) for each in wanted.values() if self._has_changed(each)]
+        states = await self._store.run(mirror_schedules([each.mirrored() for each in changed]))
+        self._applied |= {each.metadata.name: each for each in changed}
+        for state in filter(None, states):
+            when = f"next at {state.next_run.astimezone():%a %Y-%m-%d %H:%M:%S %Z}" if state.next_run else "suspended"
+            self._display.show("schedule", state.name, f"{state.description}: {state.task}", when)
+
+    async def warn_of_runs_that_would_wait(self, pools: Mapping[str, Iterable[str]]) -> None:
+        """`pools` gives the task queues of each pool that is running."""
+        catalogs = await self._store.run(read_catalogs())
+        routes = {task: known.queue for pool in pools for task, known in catalogs.get(pool, {}).items()}
+        consumed = {queue for queues in pools.values() for queue in queues}
+        for name, schedule in self._applied.items():
+            task = schedule.spec.task
+            if task not in routes:
+                self._display.show("warning", name, f"no worker knows the task {task}{suggestion(task, routes)}")
+            elif (queue := schedule.spec.queue or routes[task]) not in consumed:
+                self._display.show("warning", name, f"its runs go to the queue {queue}, which no pool takes work from")
+
+    def _has_changed(self, schedule: ScheduleResource) -> bool:
+        before = self._applied.get(schedule.metadata.name)
+        return not before or (before.spec, before.trigger) != (schedule.spec, schedule.trigger)
+
+    def _stored(self, schedule: ScheduleResource, now: int) -> ScheduleResource:
+        before = self._applied.get(schedule.metadata.name)
+        metadata = replace(
+            schedule.metadata,
+            uid=before.metadata.uid if before else str(uuid.uuid4()),
+            creation_timestamp=before.metadata.creation_timestamp if before else from_epoch_ms(now),
+            generation=before.metadata.generation + (before.spec != schedule.spec) if before else 1,
+            resource_version=str(next(self._versions)),
+        )
+        return replace(schedule, metadata=metadata)

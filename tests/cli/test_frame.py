@@ -1,0 +1,68 @@
+import re
+
+import pytest
+
+from gisila.cli import COMMANDS, run
+from gisila.terminal import printable
+from tests.support.command import gisila
+
+
+def imported_by(*arguments):
+    done = gisila(*arguments, PYTHONPROFILEIMPORTTIME="1")
+    assert done.returncode == 0
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_lists_every_command(capsys):
+    assert run([]) == 0
+    assert re.findall(r"^  (\w+)  ", capsys.readouterr().out, re.MULTILINE) == list(COMMANDS)
+
+
+def test_help_and_a_worker_load_nothing_that_they_do_not_use():
+    heavy = {"rich", "yaml", "fakeredis", "kopf", "kubernetes"}
+    for_help = imported_by("--help")
+    assert "typer" in for_help
+    assert for_help & (heavy | {"redis", "msgspec"}) == set()
+    assert imported_by("worker", "--help") & heavy == set()
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_flag_has_a_variable(name, capsys):
+    assert run([name, "--help"]) == 0
+    options = capsys.readouterr().out.partition("Options:")[2]
+    flags = set(re.findall(r"^  (?:-\w, )?--([\w-]+)", options, re.MULTILINE)) - {"help"}
+    assert flags
+    assert set(re.findall(r"var:\s+(GISILA_\w+)", options)) == {f"GISILA_{f.upper().replace('-', '_')}" for f in flags}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "variables", "words"),
+    [
+        (["wroker"], {}, "Did you mean 'worker'?"),
+        (["worker", "a:b", "--lease", "15"], {}, "'15' is not a duration"),
+        (["worker", "a:b"], {"GISILA_LEASE": "soon"}, "GISILA_LEASE"),
+        (["--namespace", "a b", "worker", "a:b"], {}, "not a valid namespace name"),
+        (["worker", "a:b", "redis://:hunter2@cache"], {}, "redis://:***@cache"),
+        (["beat", "--redis-url", "redis://:hunter2@127.0.0.1:port"], {}, "no valid HOST:PORT"),
+    ],
+)
+def test_an_error_is_one_line_that_names_the_cause(arguments, variables, words):
+    done = gisila(*arguments, **variables)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode != 0
+    assert line.startswith("error: ")
+    assert words in line
+    assert "hunter2" not in line
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("rediss://me:p@s/s:w@host:6379/0 is down", "rediss://me:***@host:6379/0 is down"),
+        ("redis+sentinel://a/main?sentinel_password=x&b=1", "redis+sentinel://a/main?sentinel_password=***&b=1"),
+        ("redis://127.0.0.1:6379/0 for me@example.com", "redis://127.0.0.1:6379/0 for me@example.com"),
+        ("a\x1b[2J\r\nb\u202e Zürich 🦀", "a\\x1b[2J\\r\\nb\\u202e Zürich 🦀"),
+    ],
+)
+def test_printed_text_has_no_password_and_no_control_character(text, shown):
+    assert printable(text) == shown
