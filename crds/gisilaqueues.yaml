@@ -283,7 +283,8 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: '`Ready`, `Reconciling` or `Stalled`, or the name of a warning.'
+                      description: '`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed`
+                        and `TasksAtRisk`.'
                       type: string
                     status:
                       description: Whether the condition holds.
@@ -323,11 +324,14 @@ spec:
               secretName:
                 description: The Secret with `GISILA_REDIS_URL` and `GISILA_NAMESPACE`, for producers' `envFrom`.
                 type: string
+              connectionRevision:
+                description: Changes with that Secret's content, and so rolls the beat and worker pods.
+                type: string
               readyBeats:
                 description: How many beat pods are ready.
                 type: integer
               schedules:
-                description: How many BeatSchedules are mirrored into Redis.
+                description: How many BeatSchedules refer to this queue.
                 type: integer
               pausedQueues:
                 description: The task queues held by `gisila pause`.

@@ -16,7 +16,7 @@ class Column(NamedTuple):
 
 class Condition(Model, frozen=True, kw_only=True):
     type: str
-    """`Ready`, `Reconciling` or `Stalled`, or the name of a warning."""
+    """`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed` and `TasksAtRisk`."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str
@@ -53,10 +53,12 @@ class QueueStatus(Status, frozen=True, kw_only=True):
     """The GisilaQueue that owns the Redis namespace, as `redis.takeOverFrom` names it."""
     secret_name: str | None = None
     """The Secret with `GISILA_REDIS_URL` and `GISILA_NAMESPACE`, for producers' `envFrom`."""
+    connection_revision: str | None = None
+    """Changes with that Secret's content, and so rolls the beat and worker pods."""
     ready_beats: int | None = None
     """How many beat pods are ready."""
     schedules: int | None = None
-    """How many BeatSchedules are mirrored into Redis."""
+    """How many BeatSchedules refer to this queue."""
     paused_queues: tuple[str, ...] = ()
     """The task queues held by `gisila pause`."""
     paused_tasks: tuple[str, ...] = ()

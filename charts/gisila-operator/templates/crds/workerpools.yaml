@@ -269,7 +269,8 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: '`Ready`, `Reconciling` or `Stalled`, or the name of a warning.'
+                      description: '`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed`
+                        and `TasksAtRisk`.'
                       type: string
                     status:
                       description: Whether the condition holds.

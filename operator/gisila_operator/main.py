@@ -1,0 +1,88 @@
+"""One operator replica: it always watches, and reconciles while it holds the Lease."""
+
+import asyncio
+import logging
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
+
+from gisila.probes import serve_probes
+from gisila_operator.cache import Cache
+from gisila_operator.controller import Controller
+from gisila_operator.kube import Credentials, Kube
+from gisila_operator.lease import Lease
+from gisila_operator.settings import Settings
+from gisila_operator.watch import Watcher
+
+log = logging.getLogger(__name__)
+
+_RESOLVER_THREADS = 64  # asyncio's few could all be held by one queue's hanging DNS lookups
+
+
+async def run(settings: Settings) -> None:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
+    credentials = await Credentials.load()
+    async with aclosing(Kube(credentials)) as election_kube:
+        lease = Lease(election_kube, settings.lease_namespace, settings.lease_name, settings.lease_duration)
+        async with aclosing(Kube(credentials, before_write=lease.check)) as kube:
+            replica = Replica(settings, credentials, kube, lease)
+            with serve_probes(settings.http_port, live=replica.why_not_live, ready=replica.why_not_ready):
+                await replica.run()
+
+
+class Replica:
+    def __init__(self, settings: Settings, credentials: Credentials, kube: Kube, lease: Lease) -> None:
+        self._settings = settings
+        self._kube = kube
+        self._lease = lease
+        self._cache = Cache()
+        self._watcher = Watcher(settings, credentials, kube, self._cache)
+        self._has_started = False
+
+    def why_not_ready(self) -> str | None:
+        return self._watcher.unopened_watch() or self._watcher.stale_watch(timeouts=1.5)
+
+    def why_not_live(self) -> str | None:
+        """A restart mends a wedged loop or watch, but not an API server that is away."""
+        if not self._has_started:
+            return None
+        now, duration = time.monotonic(), self._settings.lease_duration
+        if now - self._lease.tried_at > 4 * duration:
+            return f"the event loop has not run for {now - self._lease.tried_at:.0f} s"
+        return self._watcher.stale_watch(timeouts=5) if now - self._lease.answered_at < duration else None
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        stop = asyncio.Event()
+        listing = asyncio.create_task(self._watcher.list_everything())
+        for number in (signal.SIGTERM, signal.SIGINT):  # until kopf takes them over
+            asyncio.get_running_loop().add_signal_handler(number, listing.cancel)
+        await asyncio.wait([listing])
+        if listing.cancelled():
+            return
+        listing.result()
+        self._has_started = True
+
+        # Started before kopf, which would otherwise give them five seconds to end before it lets us release the Lease.
+        duties = [asyncio.create_task(duty) for duty in (self._lead(), self._watcher.list_periodically())]
+        for duty in duties:
+            duty.add_done_callback(lambda _: stop.set())
+        try:
+            await self._watcher.watch(stop)
+        finally:
+            for duty in duties:
+                duty.cancel()
+            await asyncio.wait(duties)
+            await self._lease.release()
+        for duty in duties:
+            if not duty.cancelled():
+                duty.result()
+
+    async def _lead(self) -> None:
+        while True:
+            await self._lease.acquire()
+            log.info("Leading as %s", self._lease.identity)
+            async with aclosing(Controller(self._settings, self._lease, self._kube, self._cache)):
+                await self._lease.hold()
+            log.warning("Lost the Lease; standing by")

@@ -1,0 +1,1 @@
+"""Turns resources into the objects that run them. No I/O."""

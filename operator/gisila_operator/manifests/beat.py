@@ -1,0 +1,25 @@
+"""The Deployment that fires a GisilaQueue's schedules."""
+
+from gisila.resources import QueueResource
+from gisila_operator.kinds import Object
+from gisila_operator.manifests.common import part_of
+from gisila_operator.manifests.pods import deployment, gisila_container, own_pod, pod_template
+from gisila_operator.manifests.secrets import Connection
+from gisila_operator.settings import OwnImage
+
+_RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}}
+
+
+def beat_deployment(queue: QueueResource, connection: Connection, image: OwnImage, replicas: int) -> Object:
+    beat = part_of(queue, "beat")
+    container = gisila_container(
+        "beat", image.name, ["beat"], connection, {"GISILA_LOCK_TTL": queue.spec.beat.lock_ttl}
+    )
+    apart = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": beat.selector},
+    }
+    pod = own_pod(image, container | {"resources": _RESOURCES}) | {"topologySpreadConstraints": [apart]}
+    return deployment(beat, replicas, pod_template(beat, pod, connection.revision, queue.spec.beat.template))

@@ -1,0 +1,90 @@
+"""What all generated pods share. They pass Pod Security `restricted` and get no API token.
+
+Any change to a worker's template restarts every worker when the operator is upgraded.
+"""
+
+from collections.abc import Mapping
+
+from gisila_operator.kinds import DEPLOYMENT, Object
+from gisila_operator.manifests.common import CONNECTION_ANNOTATION, TEMPLATE_ANNOTATION, Component, digest
+from gisila_operator.manifests.merge import are_objects, merged
+from gisila_operator.manifests.secrets import NAMESPACE_KEY, URL_KEY, Connection
+from gisila_operator.settings import OwnImage
+
+HTTP_PORT = 8088
+NON_ROOT_USER = 65532
+_RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+READ_ONLY = _RESTRICTED | {"readOnlyRootFilesystem": True}
+
+
+def gisila_container(
+    name: str, image: str, command: list[str], connection: Connection, settings: Mapping[str, str]
+) -> Object:
+    """Runs `gisila COMMAND` with `settings` as its environment."""
+    variables = {**settings, "GISILA_HTTP_PORT": str(HTTP_PORT), "GISILA_LOG_FORMAT": "json"}
+    return {
+        "name": name,
+        "image": image,
+        "command": ["gisila", *command],
+        "env": [
+            *(secret_variable(key, connection.secret_name, key) for key in (URL_KEY, NAMESPACE_KEY)),
+            {"name": "GISILA_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
+            *({"name": key, "value": value} for key, value in variables.items()),
+        ],
+        "ports": [{"name": "gisila", "containerPort": HTTP_PORT}],
+        "startupProbe": _probe("/livez", period=1, failures=300),  # importing an app can be slow
+        "readinessProbe": _probe("/readyz", period=2, failures=3),
+        "livenessProbe": _probe("/livez", period=10, failures=6),
+        "terminationMessagePolicy": "FallbackToLogsOnError",  # how a crash's cause reaches the resource's status
+    }
+
+
+def own_pod(image: OwnImage, container: Object) -> Object:
+    """The pod spec for a container that runs the operator's image."""
+    extras: Object = {"securityContext": READ_ONLY}
+    if image.pull_policy:
+        extras["imagePullPolicy"] = image.pull_policy
+    pull_secrets = {"imagePullSecrets": [{"name": name} for name in image.pull_secrets]} if image.pull_secrets else {}
+    return {"containers": [container | extras], **pull_secrets}
+
+
+def secret_variable(name: str, secret: str, key: str) -> Object:
+    return {"name": name, "valueFrom": {"secretKeyRef": {"name": secret, "key": key}}}
+
+
+def pod_template(component: Component, spec: Object, revision: str, override: Object | None = None) -> Object:
+    """`revision` changes with the Secret that the pod reads, and so rolls it. `override` is the user's template."""
+    identity = {"runAsNonRoot": True, "runAsUser": NON_ROOT_USER, "seccompProfile": {"type": "RuntimeDefault"}}
+    defaults = {
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,  # a Service named gisila-http would set GISILA_HTTP_PORT
+        "securityContext": identity,
+    }
+    template = merged({"spec": merged(defaults, spec)}, override or {})
+    if isinstance(template.get("spec"), dict):
+        for field in ("containers", "initContainers"):
+            if are_objects(containers := template["spec"].get(field)):
+                template["spec"][field] = [merged({"securityContext": _RESTRICTED}, each) for each in containers]
+    template = merged(template, {"metadata": {"labels": component.labels}})
+    annotations = {CONNECTION_ANNOTATION: revision, TEMPLATE_ANNOTATION: digest([template, revision])}
+    return merged(template, {"metadata": {"annotations": annotations}})
+
+
+def deployment(component: Component, replicas: int, template: Object) -> Object:
+    spec = {
+        "replicas": replicas,
+        "selector": {"matchLabels": component.selector},
+        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxUnavailable": 0, "maxSurge": "25%"}},
+        "revisionHistoryLimit": 2,
+        "template": template,
+    }
+    return component.manifest(DEPLOYMENT, spec=spec)
+
+
+def _probe(path: str, period: int, failures: int) -> Object:
+    return {
+        "httpGet": {"path": path, "port": "gisila"},
+        "periodSeconds": period,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }

@@ -1,0 +1,35 @@
+"""The Deployment of a WorkerPool. It depends on the pool and its connection alone, never on the operator's version."""
+
+import math
+
+from gisila.durations import parse_duration
+from gisila.resources import PoolResource
+from gisila_operator.kinds import Object
+from gisila_operator.manifests.common import Component
+from gisila_operator.manifests.merge import merged
+from gisila_operator.manifests.pods import deployment, gisila_container, pod_template
+from gisila_operator.manifests.secrets import Connection
+
+CONTAINER = "worker"
+HAND_BACK_SECONDS = 15  # after the drain, to return unfinished tasks and run the shutdown hooks
+
+
+def workers_of(pool: PoolResource) -> Component:
+    return Component(pool, CONTAINER, pool.metadata.name)
+
+
+def worker_template(pool: PoolResource, connection: Connection) -> Object:
+    spec = pool.spec
+    generated = gisila_container(CONTAINER, spec.image, ["worker", spec.app], connection, pool.worker_settings())
+    given = {
+        "env": [variable.to_object() for variable in spec.env],
+        "envFrom": list(spec.env_from) or None,
+        "resources": spec.resources,
+    }
+    grace = math.ceil(parse_duration(spec.drain_timeout).total_seconds()) + HAND_BACK_SECONDS
+    pod = {"containers": [merged(generated, given)], "terminationGracePeriodSeconds": grace}
+    return pod_template(workers_of(pool), pod, connection.revision, spec.template)
+
+
+def worker_deployment(pool: PoolResource, template: Object, replicas: int) -> Object:
+    return deployment(workers_of(pool), replicas, template)

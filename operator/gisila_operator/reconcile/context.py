@@ -1,0 +1,32 @@
+"""What every reconciler works with. One lives as long as one term of leadership."""
+
+from dataclasses import dataclass
+
+from gisila_operator.cache import Cache
+from gisila_operator.children import Children
+from gisila_operator.kinds import COMPONENT_LABEL, POD, Object, Ref, is_leaving
+from gisila_operator.kube import Kube
+from gisila_operator.lease import Lease
+from gisila_operator.links import Links
+from gisila_operator.reporter import Reporter
+from gisila_operator.settings import Settings
+
+
+@dataclass(frozen=True)
+class Context:
+    settings: Settings
+    lease: Lease  # `kube` checks it by itself; call `lease.check()` before a write to Redis
+    kube: Kube
+    cache: Cache
+    children: Children
+    reporter: Reporter
+    links: Links
+
+    def find(self, ref: Ref) -> Object | None:
+        """The resource, unless it is gone or being deleted. What a deletion removes must not be made again."""
+        body = self.cache.get(ref)
+        return None if body is None or is_leaving(body) else body
+
+    def pods_of(self, owner: Ref, role: str) -> list[Object]:
+        pods = self.cache.children(owner, POD).values()
+        return [pod for pod in pods if pod["metadata"]["labels"].get(COMPONENT_LABEL) == role]

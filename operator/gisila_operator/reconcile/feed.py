@@ -1,0 +1,31 @@
+"""A copy of what one Redis namespace holds about its mirrored schedules."""
+
+import time
+
+from gisila.store import Store
+from gisila.store.schedule_state import ScheduleState
+from gisila.store.schedules import ChangeCursor, schedule_changes
+
+
+class Feed:
+    def __init__(self, reread_period: float) -> None:
+        self.states: dict[str, ScheduleState] = {}
+        self._reread_period = reread_period
+        self._store: Store | None = None
+        self._cursor: ChangeCursor | None = None
+        self._reread_at = 0.0
+
+    async def read(self, store: Store) -> tuple[set[str], bool]:
+        """The names whose state changed, and whether everything was read. It costs one small call when nothing did."""
+        # Redis announces changes, but not what someone deletes by hand.
+        is_due = store is not self._store or time.monotonic() > self._reread_at
+        changes = await store.run(schedule_changes(None if is_due else self._cursor))
+        fresh = {state.name: state for state in changes.states if state.is_resource}
+        changed = {name for name, state in fresh.items() if self.states.get(name) != state}
+        is_complete = is_due or changes.emptied
+        if is_complete:
+            self.states = {}
+            self._reread_at = time.monotonic() + self._reread_period
+        self.states |= fresh
+        self._store, self._cursor = store, changes.cursor
+        return changed, is_complete

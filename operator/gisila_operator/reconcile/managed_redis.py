@@ -1,0 +1,66 @@
+"""Runs a Redis for a GisilaQueue that names none."""
+
+import re
+import secrets
+from dataclasses import replace
+
+from gisila.resources import QueueResource, SpecError
+from gisila.resources.queue import ManagedRedis
+from gisila.store.endpoint import Endpoint, parse_url
+from gisila_operator.kinds import SECRET, STATEFUL_SET, Object, Ref
+from gisila_operator.kube import to_bytes
+from gisila_operator.manifests import redis as manifests
+from gisila_operator.manifests.common import Component
+from gisila_operator.manifests.secrets import PASSWORD_KEY, password_secret, revision_of
+from gisila_operator.reconcile.context import Context
+from gisila_operator.reconcile.external_redis import secret_value
+from gisila_operator.rollout import judge_rollout
+from gisila_operator.status import NotReady, stalled, waiting
+
+_SMALLEST_MAXMEMORY = 8 * 2**20
+
+
+async def ensure_password(context: Context, component: Component, *, outlives_owner: bool) -> Object:
+    """The Secret with the component's generated password. It is made once and never overwritten."""
+    fresh = password_secret(component, secrets.token_hex(24), outlives_owner=outlives_owner)
+    return await context.children.get_own(fresh) or await context.kube.create(SECRET, fresh)
+
+
+def managed_endpoint(queue: QueueResource, secret: Object) -> Endpoint:
+    password = secret_value(secret, PASSWORD_KEY)
+    if not re.fullmatch(r"[ !#-\[\]-~]+", password):  # it stands in quotes in Redis's configuration
+        problem = f'The password in the Secret {secret["metadata"]["name"]} must be ASCII without " and \\'
+        raise NotReady(stalled("InvalidSecret", problem))
+    return replace(parse_url(manifests.redis_url(queue)), password=password)
+
+
+async def apply_redis(context: Context, queue: QueueResource, secret: Object) -> None:
+    settings = queue.spec.redis.managed or ManagedRedis()
+    stateful_set = manifests.redis_stateful_set(queue, settings, _max_memory(settings), revision_of(secret))
+    for manifest in (manifests.redis_service(queue), manifests.redis_volume(queue, settings), stateful_set):
+        await context.children.apply(manifest)
+
+
+def require_running(context: Context, ref: Ref, queue: QueueResource) -> None:
+    redis = manifests.redis_of(queue)
+    stateful_set = context.cache.children(ref, STATEFUL_SET).get(redis.name)
+    if not stateful_set:
+        raise NotReady(waiting("RedisStarting", "Waiting for the Redis pod"))
+    verdict = judge_rollout(stateful_set, context.pods_of(ref, redis.role), "Redis")
+    if verdict.reason in ("PodsNotReady", "Updating"):
+        raise NotReady(waiting("RedisStarting", f"Waiting for the pod {redis.name}-0"))
+    if not verdict.is_ready:
+        raise NotReady(verdict)
+
+
+def _max_memory(settings: ManagedRedis) -> int:
+    resources = manifests.DEFAULT_RESOURCES if settings.resources is None else settings.resources
+    try:
+        memory = resources.get("limits", {}).get("memory") or resources.get("requests", {}).get("memory")
+        memory_bytes = to_bytes(memory) if memory else None
+    except (AttributeError, TypeError, ValueError, ArithmeticError):
+        raise SpecError("spec.redis.managed.resources", "must give memory like limits: {memory: 512Mi}") from None
+    fitting = manifests.max_memory(to_bytes(settings.storage), memory_bytes)
+    if fitting < _SMALLEST_MAXMEMORY:
+        raise SpecError("spec.redis.managed", "Redis needs at least 32Mi of storage and 16Mi of memory")
+    return fitting

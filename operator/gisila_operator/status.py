@@ -1,0 +1,131 @@
+"""Conditions that follow kstatus, so that `kubectl wait`, `helm --wait`, Flux and Argo CD read them rightly. No I/O."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from typing import Literal, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from gisila.resources import SpecError
+from gisila.resources.status import Condition, Status
+from gisila.terminal import printable
+
+LONGEST_MESSAGE = 1000
+S = TypeVar("S", bound=Status)
+
+
+class Finding(NamedTuple):
+    """A condition without its history."""
+
+    type: str
+    holds: bool | None
+    reason: str
+    message: str
+
+
+class Notice(NamedTuple):
+    """An Event without its object."""
+
+    type: Literal["Normal", "Warning"]
+    reason: str
+    message: str
+
+
+class Verdict(NamedTuple):
+    """How a resource is doing. Make one with the four functions below."""
+
+    reason: str
+    message: str
+    is_ready: bool = False
+    is_reconciling: bool = False
+    is_stalled: bool = False
+
+    def findings(self) -> list[Finding]:
+        return [
+            Finding("Ready", self.is_ready, self.reason, self.message),
+            Finding("Reconciling", self.is_reconciling, self.reason, self.message if self.is_reconciling else ""),
+            Finding("Stalled", self.is_stalled, self.reason, self.message if self.is_stalled else ""),
+        ]
+
+    def notice(self) -> Notice:
+        return Notice("Warning" if self.is_stalled else "Normal", self.reason, self.message)
+
+
+def ready(reason: str, message: str) -> Verdict:
+    return Verdict(reason, message, is_ready=True)
+
+
+def updating(reason: str, message: str) -> Verdict:
+    """Working, though not yet as last specified."""
+    return Verdict(reason, message, is_ready=True, is_reconciling=True)
+
+
+def waiting(reason: str, message: str) -> Verdict:
+    """Not working, for a cause that may well pass by itself."""
+    return Verdict(reason, message, is_reconciling=True)
+
+
+def stalled(reason: str, message: str) -> Verdict:
+    """Not working until someone changes something."""
+    return Verdict(reason, message, is_stalled=True)
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """Among equals the first, since earlier steps cause the troubles of later ones."""
+    return max(verdicts, key=lambda verdict: (verdict.is_stalled, not verdict.is_ready, verdict.is_reconciling))
+
+
+class NotReady(Exception):
+    """Ends a step of a reconciler early."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict.message)
+        self.verdict = verdict
+
+
+@contextmanager
+def collecting(verdicts: list[Verdict]) -> Iterator[None]:
+    """Adds the reason why the block ended early, if it did, so that independent steps still run."""
+    try:
+        yield
+    except NotReady as error:
+        verdicts.append(error.verdict)
+    except SpecError as error:
+        verdicts.append(stalled(error.reason, str(error)))
+
+
+def condition(status: Status, type_: str) -> Condition | None:
+    return next((each for each in status.conditions if each.type == type_), None)
+
+
+def with_findings(status: S, generation: int, findings: Iterable[Finding], now: datetime) -> S:
+    """Conditions that `findings` does not mention stay as they were."""
+    conditions = {each.type: each for each in status.conditions}
+    for type_, holds, reason, message in findings:
+        value: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
+        before = conditions.get(type_)
+        since = before.last_transition_time if before and before.status == value else now.replace(microsecond=0)
+        conditions[type_] = Condition(
+            type=type_,
+            status=value,
+            reason=reason,
+            message=fit_to_show(message),
+            last_transition_time=since,
+            observed_generation=generation,
+        )
+    return replace(status, observed_generation=generation, conditions=tuple(conditions.values()))
+
+
+def is_transition(before: Status, verdict: Verdict) -> bool:
+    was_ready, was_stalled = condition(before, "Ready"), condition(before, "Stalled")
+    if not was_ready or not was_stalled:
+        return True
+    was = (was_ready.reason, was_ready.status == "True", was_stalled.status == "True")
+    return was != (verdict.reason, verdict.is_ready, verdict.is_stalled)
+
+
+def fit_to_show(text: str) -> str:
+    """One bounded line with no password, whoever wrote it."""
+    line = printable(" ".join(text.split()))
+    return line if len(line) <= LONGEST_MESSAGE else line[: LONGEST_MESSAGE - 3] + "..."
