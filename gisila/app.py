@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import sys
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Self, TypeVar, Unpack, overload
@@ -92,7 +91,7 @@ class GisilaQueue(Admin):
         """Registers a handler, as a decorator or directly."""
         if callable(name):
             raise ArgumentError('a task needs a name that outlasts renaming the function: @app.task("emails.send")')
-        self._note_caller()
+        self.hooks.note_caller()
 
         def register(handler: Callable[..., Any]) -> TaskRef[..., Any]:
             definition = Task(name, handler, **options)
@@ -139,18 +138,18 @@ class GisilaQueue(Admin):
 
     def on_startup(self, hook: AnyHook) -> AnyHook:
         """Runs before a worker, or one of its child processes, takes its first task."""
-        self._note_caller()
+        self.hooks.note_caller()
         self.hooks.startup.append(hook)
         return hook
 
     def on_shutdown(self, hook: AnyHook) -> AnyHook:
-        self._note_caller()
+        self.hooks.note_caller()
         self.hooks.shutdown.append(hook)
         return hook
 
     def around_task(self, hook: AroundHook) -> AroundHook:
         """`hook(ctx)` yields once, or returns a context manager. It runs in the handler's task, thread or process."""
-        self._note_caller()
+        self.hooks.note_caller()
         self.hooks.add_around(hook)
         return hook
 
@@ -163,6 +162,3 @@ class GisilaQueue(Admin):
     def close_sync(self) -> None:
         if self.connected:
             self.store.close_sync()
-
-    def _note_caller(self) -> None:
-        self.hooks.modules.add(sys._getframe(2).f_globals.get("__name__", "__main__"))

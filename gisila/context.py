@@ -66,6 +66,10 @@ class TaskContext:
     def can_retry(self) -> bool:
         return self.retries < self.max_retries
 
+    def will_retry(self, error: BaseException) -> bool:
+        """Whether the task runs again if its handler raises this."""
+        return self.can_retry and (isinstance(error, RetryTask) or self.definition.retries_on(error))
+
     @property
     def deliveries(self) -> int:
         """1, or more if this attempt was interrupted before."""

@@ -1,6 +1,7 @@
 """Users' code that runs around a worker's life and around each task."""
 
 import inspect
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -19,7 +20,13 @@ class Hooks:
     startup: list[Hook] = field(default_factory=list)
     shutdown: list[Hook] = field(default_factory=list)
     around: list[Around] = field(default_factory=list)
-    modules: set[str] = field(default_factory=set)  # a child process imports these to get the same app
+    modules: list[str] = field(default_factory=list)  # a child process imports these, in order, to get the same app
+
+    def note_caller(self) -> None:
+        """Records the module that called the function which calls this."""
+        module = sys._getframe(2).f_globals.get("__name__", "__main__")
+        if module not in self.modules:
+            self.modules.append(module)
 
     def add_around(self, hook: Callable[[TaskContext], Any]) -> None:
         inner = inspect.unwrap(hook)

@@ -7,8 +7,9 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Iterable
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -53,7 +54,7 @@ def command(
     """Run tasks. SIGTERM or Ctrl-C drains; a second one hands running tasks back at once."""
     configure_logging(log_format, log_level)
     loaded = load(app, GisilaQueue)
-    loaded.hooks.modules.add(app.partition(":")[0])
+    loaded.hooks.modules.insert(0, app.partition(":")[0])
     worker = loaded.worker(
         queues=[name.strip() for name in queues.split(",") if name.strip()],
         queue_order=queue_order,
@@ -68,8 +69,17 @@ def command(
     store = loaded.store
     log.info("%d tasks; taking from %s in %s on %s", len(loaded.registry), queues, store.namespace, store.endpoint)
     gc.freeze()  # what the imports made never needs scanning again
-    with serve_probes(http_port, live=worker.why_not_live, ready=worker.why_not_ready), _runner() as runner:
+    probes = serve_probes(
+        http_port, live=worker.why_not_live, ready=worker.why_not_ready, metrics=lambda: _metrics(worker)
+    )
+    with probes, _runner() as runner:
         runner.run(_work(worker))
+
+
+def _metrics(worker: Worker) -> Iterable[Any]:
+    from gisila.worker.metrics import worker_metrics
+
+    return worker_metrics(worker)
 
 
 def _runner() -> asyncio.Runner:

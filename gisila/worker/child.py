@@ -78,8 +78,9 @@ def serve(
 def _find_app(modules: Sequence[str], task_name: str) -> GisilaQueue:
     for module in modules:
         importlib.import_module(module)
-    for app in list(GisilaQueue.instances):
-        app.hooks.load()
+        for app in list(GisilaQueue.instances):
+            app.hooks.load()  # Django must be set up before a module that has models is imported
+    for app in GisilaQueue.instances:
         if app.lookup(task_name):
             return app
     raise LookupError(f"{task_name} has process=True, so importing its module must register it")

@@ -21,7 +21,7 @@ class Child:
         context = multiprocessing.get_context("spawn")  # a fork would copy the worker's threads and sockets
         self.jobs, their_jobs = context.Pipe()
         their_flags, self.flags = context.Pipe(duplex=False)
-        arguments = (their_jobs, their_flags, sorted(app.hooks.modules), task_name, logs.configured)
+        arguments = (their_jobs, their_flags, app.hooks.modules, task_name, logs.configured)
         self.process = context.Process(target=serve, args=arguments, name="gisila-child")
         self.process.start()
         their_jobs.close()

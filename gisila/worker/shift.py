@@ -33,6 +33,7 @@ class Shift:
     def __init__(self, app: GisilaQueue, settings: Settings, limits: Limits, on_lease: Callable[[str], None]) -> None:
         self.worker_id: str | None = None
         self.fetcher: Fetcher | None = None
+        self.more_in: float | None = None  # after working until idle: seconds until there will be more
         self._app = app
         self._settings = settings
         self._limits = limits
@@ -51,6 +52,7 @@ class Shift:
         while fetcher := await self._take_lease():
             try:
                 await fetcher.run(until_idle)
+                self.more_in = fetcher.more_in
                 return
             except LeaseLost:
                 log.warning("the lease was lost, so %d running tasks are abandoned", len(self.slots.running))

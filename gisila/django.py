@@ -1,0 +1,55 @@
+"""Django projects: set-up, discovery of each app's `tasks.py`, and database connections that never go stale."""
+
+import os
+from typing import Any
+
+import django
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from django.apps import apps
+from django.db import close_old_connections, connections
+from django.utils.module_loading import autodiscover_modules
+
+from gisila.app import GisilaQueue
+from gisila.context import TaskContext
+from gisila.taskref import TaskRef
+
+delay_on_commit = TaskRef.delay_on_commit
+
+
+def setup(app: GisilaQueue, settings: str | None = None) -> None:
+    """Call it where the app is made. `settings` is the default for DJANGO_SETTINGS_MODULE."""
+    if settings:
+        os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings)
+    app.hooks.note_caller()
+    # Not now: in a web process, it is Django's own set-up that imports the app.
+    app.hooks.loaders.append(_load)
+    app.hooks.around.append(_DatabaseScope)
+
+
+def _load() -> None:
+    if not apps.ready:
+        django.setup()
+    autodiscover_modules("tasks")
+
+
+class _DatabaseScope:
+    """Treats a run as Django treats a request."""
+
+    def __init__(self, context: TaskContext) -> None:
+        self._own_thread: Any = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+
+    def __enter__(self) -> None:
+        close_old_connections()
+
+    def __exit__(self, *_: object) -> None:
+        close_old_connections()
+
+    async def __aenter__(self) -> None:
+        # The async ORM then has a thread and a connection for this run alone.
+        await self._own_thread.__aenter__()
+
+    async def __aexit__(self, *error: object) -> None:
+        try:
+            await sync_to_async(connections.close_all)()
+        finally:
+            await self._own_thread.__aexit__(*error)

@@ -1,0 +1,167 @@
+import asyncio
+from datetime import date
+
+import pytest
+
+from gisila import ArgumentError, GisilaQueue, TaskFailed, TaskRevoked, chain, chord, group
+from gisila.store import leases
+from gisila.store.demand import read_demand
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+
+@pytest.fixture
+def tasks(app):
+    class Tasks:
+        calls = []  # noqa: RUF012
+
+        @app.task("add")
+        async def add(a: int, b: int) -> int:
+            Tasks.calls.append((a, b))
+            return a + b
+
+        @app.task("total")
+        def total(numbers: list[int]) -> int:
+            Tasks.calls.append(numbers)
+            return sum(numbers)
+
+        @app.task("fail")
+        async def fail(*_):
+            raise ValueError("broken step")
+
+    return Tasks
+
+
+async def outcome(app, workflow):
+    async with running(app):
+        return await (await workflow.apply()).get(30)
+
+
+def leftovers(raw_redis, app):
+    return raw_redis.keys(f"{{{app.namespace}}}:join:*")
+
+
+async def test_a_chain_passes_each_result_on(app, tasks):
+    assert await outcome(app, chain(tasks.add.sig(1, 2), tasks.add.sig(10), tasks.add.sig(b=100))) == 113
+    assert await outcome(app, tasks.add.sig(1, 2) | tasks.add.sig(5, 5).immutable() | app.sig("add", 1)) == 11
+
+
+async def test_a_group_keeps_its_order(app, raw_redis):
+    @app.task("day")
+    async def day(number: int) -> date:
+        await asyncio.sleep((5 - number) / 100)
+        return date(2030, 1, number)
+
+    assert await outcome(app, group(day.sig(n) for n in range(1, 5))) == [date(2030, 1, n) for n in range(1, 5)]
+    assert leftovers(raw_redis, app) == []
+
+
+async def test_a_large_chord_fires_once(app, tasks):
+    assert await outcome(app, chord((tasks.add.sig(n, 0) for n in range(2500)), tasks.total.sig())) == sum(range(2500))
+    assert [call for call in tasks.calls if isinstance(call, list)] == [list(range(2500))]
+
+
+async def test_workflows_nest(app, tasks):
+    add, total = tasks.add, tasks.total
+    inner = chord([add.sig(1), add.sig(2)], total.sig())
+    workflow = chain(add.sig(1, 1), group(add.sig(10) | add.sig(100), inner, group(add.sig(0), add.sig(5))))
+    assert await outcome(app, workflow) == [112, 7, [2, 7]]
+
+
+async def test_an_empty_group_gives_an_empty_list(app, tasks):
+    assert await outcome(app, chord([], tasks.total.sig())) == 0
+    assert await outcome(app, tasks.add.sig(1, 1) | group()) == []
+
+
+async def test_steps_take_options(app):
+    where = app.task("where", lambda ctx, *_: [ctx.queue, ctx.max_retries, ctx.headers])
+    step = where.sig().set(queue="far", max_retries=4, headers={"h": 1}, countdown=0.05)
+    async with running(app, queues=["default", "far"]):
+        assert await (where.sig() | step).apply_sync().get(10) == ["far", 4, {"h": 1}]
+
+
+async def test_results_pass_between_steps_that_keep_none(app):
+    quiet, last = app.task("quiet", lambda: 4, results=False), app.task("last", lambda parts: parts)
+    assert await outcome(app, chord([quiet.sig(), quiet.sig()], last.sig())) == [4, 4]
+
+
+async def test_a_failed_step_fails_what_waits_on_it(app, tasks, raw_redis):
+    add, fail, total = tasks.add, tasks.fail, tasks.total
+    async with running(app):
+        sent = await chain(chord([add.sig(1, 1), fail.sig() | add.sig(1)], total.sig()), add.sig(1)).apply()
+        with pytest.raises(TaskFailed, match="ValueError: broken step") as caught:
+            await sent.get(10)
+        await sent.steps[0].get(10)
+    assert "in fail" in caught.value.traceback
+    assert [await step.state() for step in sent.steps] == ["success"] + ["failure"] * 4
+    assert (tasks.calls, leftovers(raw_redis, app)) == ([(1, 1)], [])
+    assert [letter.task for letter in await app.dead_letters()] == ["fail"]
+
+
+async def test_replaying_a_failed_step_resumes_its_chain(app, tasks):
+    divisors = [0, 2]
+    divide = app.task("divide", lambda number: number // divisors.pop(0))
+    async with running(app):
+        sent = await chain(tasks.add.sig(4, 4), divide.sig(), tasks.add.sig(1)).apply()
+        with pytest.raises(TaskFailed):
+            await sent.get(10)
+        assert await app.replay(sent.steps[1].id) == 1
+        assert await sent.get(10) == 5
+
+
+@pytest.mark.parametrize("how", ["revoke", "revoke one", "purge"])
+async def test_revoking_ends_the_whole_workflow(app, tasks, raw_redis, how):
+    sent = await chord([tasks.add.sig(1, 1), tasks.add.sig(2, 2).set(countdown=3600)], tasks.total.sig()).apply()
+    await {"revoke": sent.revoke, "revoke one": sent.steps[1].revoke, "purge": lambda: app.purge("default")}[how]()
+    async with running(app):
+        with pytest.raises(TaskRevoked):
+            await sent.get(10)
+        await eventually(lambda: not leftovers(raw_redis, app))
+    assert tasks.calls in ([], [(1, 1)])
+
+
+async def test_a_redelivered_step_neither_forks_a_chain_nor_fires_a_chord_early_or_twice(app, tasks):
+    started, release = [], asyncio.Event()
+
+    @app.task("slow")
+    async def slow(ctx) -> int:
+        started.append(ctx.deliveries)
+        while not release.is_set():  # outlives its lease, as a frozen worker would
+            try:
+                await release.wait()
+            except asyncio.CancelledError:
+                continue
+        return ctx.deliveries
+
+    sent = await chord([slow.sig() | tasks.add.sig(10), tasks.add.sig(0, 0)], tasks.total.sig()).apply()
+    async with running(app, lease=1) as worker, running(app, lease=1) as other:
+        await eventually(lambda: started and tasks.calls)
+        await sent.steps[2].get(10)
+        for each in (worker, other):
+            await app.store.run(leases.seize(each.shift.worker_id, leases.Cause("frozen"), only_if_expired=False))
+        await eventually(lambda: len(started) > 1)
+        assert await sent.state() == "pending"
+        release.set()
+        assert await sent.get(10) == 10 + started[-1]
+    assert tasks.calls == [(0, 0), (started[-1], 10), [10 + started[-1], 0]]
+
+
+def test_a_bad_workflow_is_refused_whole(app, tasks):
+    add = tasks.add
+    nested = add.sig(1, 2)
+    for _ in range(21):
+        nested = group(nested)
+    refusals = {
+        "too many positional": lambda: chain(add.sig(1, 2), add.sig(1, 2)),
+        "missing a required": lambda: group(add.sig(1, 2), add.sig(1)),
+        "argument 'b'": lambda: chain(add.sig(1, 2), add.sig("x")),
+        "made of signatures": lambda: chain(add, add),
+        "one app": lambda: chain(add.sig(1, 2), GisilaQueue.from_env().sig("t")),
+        "no task": group,
+        "1 to 1000 steps": lambda: chain([add.sig(1)] * 1001),
+        "20 deep": lambda: nested,
+    }
+    for words, build in refusals.items():
+        with pytest.raises(ArgumentError, match=words):
+            build().apply_sync()
+    assert app.store.run_sync(read_demand()).queues == {}

@@ -1,0 +1,75 @@
+import pytest
+import redis
+
+from gisila import ArgumentError, GisilaQueue, TaskFailed
+from gisila.testing import Harness
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+ID = b"0123456789abcdef" * 2
+GARBAGE = [
+    b"not json",
+    b"not json",
+    b"",
+    b"\x80\x04\x95pickle\xff",
+    b'{"task":"t","id":"%b"}' % ID,
+    b'{"id":"%b","task":"t","args":"\xff"}' % ID,
+    b'{"id":"%b","task":"t","args":%b}' % (ID[::-1], b"[" * 100_000),
+]
+
+
+async def test_a_message_that_is_not_ours_is_dead_lettered_with_its_bytes(app, raw_redis):
+    task = app.task("t", lambda: 1, rate_limit="100/s")
+    raw_redis.rpush(f"{{{app.namespace}}}:ready:default", *GARBAGE)
+    async with running(app):
+        assert await (await task.delay()).get(10) == 1
+    letters = await app.dead_letters()
+    assert sorted(letter.message for letter in letters) == sorted(GARBAGE)
+    assert {letter.reason for letter in letters} == {"malformed"}
+    with pytest.raises(ArgumentError, match="malformed"):
+        await app.replay(letters[0].id)
+    assert await app.discard(*[letter.id for letter in letters]) == len(GARBAGE)
+
+
+@pytest.mark.parametrize("name", ["brand.new", "changed"])
+async def test_what_only_the_next_image_knows_waits_for_it(app, redis_url, namespace, name, caplog):
+    app.task("changed", lambda old: "old image", max_retries=0)
+    newer = GisilaQueue.redis(redis_url, namespace)
+    sent = await newer.task(name, lambda ctx, old, extra: ["new image", ctx.retries]).delay(1, extra=2)
+    async with running(app):
+        await eventually(lambda: "waits up to 1h" in caplog.text)
+        await eventually(lambda: sent.state_sync() == "scheduled")
+    async with running(newer):
+        assert await sent.get(30) == ["new image", 0]
+
+
+async def test_the_wait_for_a_newer_image_ends_after_an_hour(app):
+    async with Harness(app) as harness:
+        sent = await app.send("typo")
+        await harness.advance(3599)
+        assert await sent.state() == "scheduled"
+        await harness.advance(1)
+        with pytest.raises(TaskFailed, match="after 1h, this worker has no task named typo"):
+            await sent.get(0)
+        assert [letter.reason for letter in await app.dead_letters()] == ["unknown"]
+
+
+async def test_keys_and_memory_return_once_results_expire(tmp_path):
+    async def noop(number: int) -> int:
+        return number
+
+    with RedisServer(tmp_path) as server, redis.Redis.from_url(server.url) as client:
+        app = GisilaQueue.redis(server.url, result_ttl=0.5)
+        task = app.task("noop", noop)
+
+        async def work(count):
+            await task.delay_many((number,) for number in range(count))
+            await app.worker(concurrency=100).work(with_hooks=False, until_idle=True)
+            await eventually(lambda: not client.keys("*:result:*"), interval=0.2)
+            return {key for key in client.keys("*") if client.ttl(key) == -1}, client.info()["used_memory"]
+
+        keys, memory = await work(1000)
+        keys_after, _ = await work(100_000)
+        assert keys_after == keys
+        await eventually(lambda: client.info()["used_memory"] < memory + 500_000, interval=0.2)
