@@ -8,8 +8,18 @@ __version__ = "0.1.0"
 # Names load on first use, so that `gisila --help` does not wait for the Redis client.
 _MODULES = {
     "app": ("GisilaQueue",),
+    "beat": (
+        "Beat",
+        "BeatLock",
+        "BeatStateStore",
+        "NoopBeatLock",
+        "NoopBeatStateStore",
+        "RedisBeatLock",
+        "RedisBeatStateStore",
+    ),
     "canvas": ("Signature", "Workflow", "chain", "chord", "group"),
     "context": ("TaskContext",),
+    "entry": ("BeatEntry",),
     "errors": (
         "ArgumentError",
         "FormatException",
@@ -30,6 +40,7 @@ _MODULES = {
     "ratelimit": ("RateLimit", "SlidingWindowLimiter"),
     "result": ("AsyncResult",),
     "routing": ("Router",),
+    "schedule": ("CronSchedule", "DailySchedule", "IntervalSchedule", "Schedule"),
     "task": ("Task",),
     "taskref": ("TaskRef",),
 }
@@ -37,12 +48,20 @@ _MODULE_OF = {name: module for module, names in _MODULES.items() for name in nam
 
 if TYPE_CHECKING:
     from gisila.app import GisilaQueue as GisilaQueue
+    from gisila.beat import Beat as Beat
+    from gisila.beat import BeatLock as BeatLock
+    from gisila.beat import BeatStateStore as BeatStateStore
+    from gisila.beat import NoopBeatLock as NoopBeatLock
+    from gisila.beat import NoopBeatStateStore as NoopBeatStateStore
+    from gisila.beat import RedisBeatLock as RedisBeatLock
+    from gisila.beat import RedisBeatStateStore as RedisBeatStateStore
     from gisila.canvas import Signature as Signature
     from gisila.canvas import Workflow as Workflow
     from gisila.canvas import chain as chain
     from gisila.canvas import chord as chord
     from gisila.canvas import group as group
     from gisila.context import TaskContext as TaskContext
+    from gisila.entry import BeatEntry as BeatEntry
     from gisila.errors import *  # noqa: F403
     from gisila.message import DeadLetter as DeadLetter
     from gisila.message import Event as Event
@@ -51,6 +70,10 @@ if TYPE_CHECKING:
     from gisila.ratelimit import SlidingWindowLimiter as SlidingWindowLimiter
     from gisila.result import AsyncResult as AsyncResult
     from gisila.routing import Router as Router
+    from gisila.schedule import CronSchedule as CronSchedule
+    from gisila.schedule import DailySchedule as DailySchedule
+    from gisila.schedule import IntervalSchedule as IntervalSchedule
+    from gisila.schedule import Schedule as Schedule
     from gisila.task import Task as Task
     from gisila.taskref import TaskRef as TaskRef
 else:

@@ -6,6 +6,7 @@ changes: a job with a fixed minute and hour runs once on such a day, and any oth
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -30,6 +31,7 @@ def fire_times(fields: str, zone: ZoneInfo, after: datetime) -> Iterator[datetim
             after = moment
 
 
+@lru_cache(maxsize=4096)
 def describe(fields: str) -> str:
     return CronSim(fields, datetime(2000, 1, 1, tzinfo=UTC)).explain()
 

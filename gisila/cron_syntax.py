@@ -2,9 +2,12 @@
 
 import re
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from cronsim import CronSim, CronSimError
+
+from gisila.errors import FormatException
 
 MAX_LENGTH = 1000
 
@@ -56,6 +59,7 @@ _FIELDS = (_MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY)
 _TERM = re.compile(r"(?:\*|(?P<start>[0-9]+)(?:-(?P<end>[0-9]+))?)(?:/(?P<step>[0-9]+))?")
 
 
+@lru_cache(maxsize=4096)
 def normalize(expression: str) -> str:
     if not isinstance(expression, str):
         raise TypeError(f"a cron expression must be a string, not {expression!r}")
@@ -63,7 +67,7 @@ def normalize(expression: str) -> str:
         fields = " ".join(_normalize_field(*pair) for pair in zip(_split(expression), _FIELDS, strict=True))
         _check_that_it_fires(fields)
     except ValueError as error:
-        raise ValueError(f"invalid cron expression {expression[:80]!r}: {error}") from None
+        raise FormatException(f"invalid cron expression {expression[:80]!r}: {error}") from None
     return fields
 
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict, get_args
+from zlib import crc32
 
 from gisila.durations import Duration, format_duration, to_milliseconds
+from gisila.errors import ArgumentError
 from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.names import check_name
-from gisila.schedule import IntervalSchedule, Schedule
+from gisila.schedule import CalendarSchedule, IntervalSchedule, Schedule
 from gisila.slots import has_slots, slot_after
 
 CatchUp = Literal["Skip", "Latest", "All"]
@@ -68,6 +70,24 @@ class BeatEntry:
         self.deadline_ms = _optional_milliseconds(self.starting_deadline, "starting_deadline")
         self.jitter_ms = to_milliseconds(self.jitter, "jitter")
 
+    @property
+    def counts_from_last_run(self) -> bool:
+        """Whether a late run moves the later ones, as it does for a plain interval in code."""
+        return isinstance(self.schedule, IntervalSchedule) and self.catch_up is None and self.start_ms is None
+
+    @property
+    def timing(self) -> str:
+        """Differs between two versions of an entry if their slots do."""
+        if not has_slots(self.schedule) or (isinstance(self.schedule, IntervalSchedule) and self.start_ms is None):
+            return ""  # it goes by its last run, whatever the rule was then
+        if isinstance(self.schedule, CalendarSchedule):
+            return f"{self.schedule.fields} {self.schedule.zone.key} {self.start_ms}"
+        return f"{self.schedule.describe()} {self.start_ms}"
+
+    def jitter_offset(self, namespace: str) -> int:
+        """How many milliseconds after each slot it runs. The namespace counts, so copies of a manifest spread out."""
+        return self.jitter_ms * crc32(f"{namespace} {self.name}".encode()) >> 32
+
     def upcoming(self, after: datetime, count: int) -> list[datetime]:
         """The next slots, before jitter. A schedule that defines only `is_due` has none to show."""
         slots = []
@@ -97,15 +117,15 @@ class BeatEntry:
 
     def _check_options(self) -> None:
         if self.catch_up not in (None, *get_args(CatchUp)):
-            raise ValueError(f"catch_up must be 'Skip', 'Latest' or 'All', not {self.catch_up!r}")
+            raise ArgumentError(f"catch_up must be 'Skip', 'Latest' or 'All', not {self.catch_up!r}")
         if self.concurrency_policy not in get_args(ConcurrencyPolicy):
-            raise ValueError(
+            raise ArgumentError(
                 f"concurrency_policy must be 'Allow', 'Forbid' or 'Replace', not {self.concurrency_policy!r}"
             )
         if self.max_retries is not None and (type(self.max_retries) is not int or self.max_retries < 0):
-            raise ValueError(f"max_retries must be a whole number, 0 or more, not {self.max_retries!r}")
+            raise ArgumentError(f"max_retries must be a whole number, 0 or more, not {self.max_retries!r}")
         if not has_slots(self.schedule) and (self.catch_up or self.starting_deadline is not None):
-            raise ValueError(
+            raise ArgumentError(
                 f"catch_up and starting_deadline apply to slots, and {type(self.schedule).__name__} has only is_due"
             )
 

@@ -20,3 +20,7 @@ def to_epoch_ms(moment: datetime, name: str = "a moment") -> int:
 
 def from_epoch_ms(milliseconds: int) -> datetime:
     return _EPOCH + milliseconds * _MILLISECOND
+
+
+def to_iso(moment: datetime) -> str:
+    return to_utc(moment).isoformat().replace("+00:00", "Z")

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from gisila import cron, cron_syntax
 from gisila.durations import Duration, format_duration, to_milliseconds
+from gisila.errors import ArgumentError
 from gisila.instants import to_utc
 from gisila.zones import load_zone, local_zone
 
@@ -49,7 +50,7 @@ class IntervalSchedule(Schedule):
     def __init__(self, period: Duration) -> None:
         self.period_ms = to_milliseconds(period, "a schedule's period")
         if not self.period_ms:
-            raise ValueError("a schedule's period must be longer than zero")
+            raise ArgumentError("a schedule's period must be longer than zero")
         self.period = timedelta(milliseconds=self.period_ms)
 
     def is_due(self, last: datetime | None, now: datetime) -> bool:
@@ -96,7 +97,7 @@ class DailySchedule(CalendarSchedule):
     def __init__(self, hour: int, minute: int = 0, tz: str | ZoneInfo | None = None) -> None:
         for name, value, limit in (("hour", hour, 23), ("minute", minute, 59)):
             if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= limit:
-                raise ValueError(f"the {name} must be a whole number from 0 to {limit}, not {value!r}")
+                raise ArgumentError(f"the {name} must be a whole number from 0 to {limit}, not {value!r}")
         super().__init__(f"{minute} {hour} * * *", tz)
         self.hour = hour
         self.minute = minute

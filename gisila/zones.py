@@ -5,12 +5,14 @@ from functools import cache
 from importlib import resources
 from zoneinfo import ZoneInfo
 
+from gisila.errors import ArgumentError
+
 
 def load_zone(name: str) -> ZoneInfo:
     if not isinstance(name, str):
         raise TypeError(f"a time zone is an IANA name such as 'Europe/Berlin', not {name!r}")
     if name not in _names():
-        raise ValueError(f"unknown time zone {name[:60]!r}: {_advice(name[:60])}")
+        raise ArgumentError(f"unknown time zone {name[:60]!r}: {_advice(name[:60])}")
     return _read(name)
 
 
@@ -22,7 +24,7 @@ def local_zone() -> ZoneInfo:
         # An /etc/localtime that is a copy and not a link has rules but no name.
         return load_zone(name) if name else tzlocal.get_localzone()
     except (LookupError, ValueError) as error:
-        raise ValueError(f"cannot tell this machine's time zone, so name one with tz=: {error}") from error
+        raise ArgumentError(f"cannot tell this machine's time zone, so name one with tz=: {error}") from error
 
 
 @cache

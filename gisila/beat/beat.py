@@ -1,0 +1,128 @@
+"""Periodic tasks that are defined in code."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Unpack
+
+from gisila.app import GisilaQueue
+from gisila.beat.code_entries import CodeEntries
+from gisila.beat.locks import BeatLock
+from gisila.beat.state_stores import BeatStateStore
+from gisila.beat.ticker import Ticker
+from gisila.durations import Duration, to_milliseconds
+from gisila.entry import RESOURCE_PREFIX, BeatEntry, EntryOptions
+from gisila.errors import ArgumentError, NotConfigured
+from gisila.instants import from_epoch_ms
+from gisila.names import DEFAULT_NAMESPACE
+from gisila.schedule import Schedule
+
+log = logging.getLogger("gisila.beat")
+
+
+class Beat(Ticker):
+    """Enqueues entries when they are due; workers run them. Run several for availability: one leads at a time."""
+
+    def __init__(
+        self,
+        app: GisilaQueue,
+        *,
+        tick_interval: Duration = 1,
+        lock: BeatLock | None = None,
+        state_store: BeatStateStore | None = None,
+        lock_ttl: Duration = 30,
+        id: str | None = None,  # noqa: A002
+    ) -> None:
+        """The lock and the state store default to the app's Redis, and for an app in memory to none."""
+        super().__init__(tick_interval, lock_ttl, id)
+        self.app = app
+        self._entries: dict[str, BeatEntry] = {}
+        self._given_lock = lock
+        self._given_state_store = state_store
+        self._source: CodeEntries | None = None
+        with suppress(NotConfigured):  # an app from the environment is checked on first use
+            self._check_namespaces()
+
+    @property
+    def entries(self) -> list[BeatEntry]:
+        return list(self._entries.values())
+
+    @property
+    def namespace(self) -> str:
+        return self.app.namespace
+
+    @property
+    def lock(self) -> BeatLock:
+        return self.source.lock
+
+    @property
+    def state_store(self) -> BeatStateStore:
+        return self.source.state_store
+
+    @property
+    def source(self) -> CodeEntries:
+        if self._source and self._source.store is self.app.store:
+            return self._source
+        self._check_namespaces()
+        if self._source:  # a test harness has given the app another store, which has no past
+            self._term = None
+            for entry in self._entries.values():
+                entry.last_run = None
+        self._source = CodeEntries(self.app, self._entries, self._given_lock, self._given_state_store)
+        return self._source
+
+    def register(self, entry: BeatEntry) -> BeatEntry:
+        if entry.name in self._entries:
+            raise ArgumentError(f"an entry named {entry.name!r} is already registered")
+        if entry.name.startswith(RESOURCE_PREFIX):
+            raise ArgumentError(f"names that start with {RESOURCE_PREFIX} are kept for BeatSchedule resources")
+        self.app.build_message(entry.task_name, entry.args, entry.kwargs)  # a mistake shows now, not at its slot
+        self._entries[entry.name] = entry
+        self._read_soon(entry.name)
+        return entry
+
+    def schedule(
+        self,
+        name: str,
+        task_name: str,
+        schedule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+        queue: str | None = None,
+        **options: Unpack[EntryOptions],
+    ) -> BeatEntry:
+        """Builds and registers an entry. Its last run is kept under `name`, so keep that stable."""
+        return self.register(BeatEntry(name, task_name, schedule, args, kwargs, queue, **options))
+
+    async def tick(self, at: datetime | None = None) -> None:
+        """Fires what is due at `at`, or now. Does nothing on a standby, or while another tick runs."""
+        self.source.tick_time = at
+        await super().tick(at)
+
+    def next_due(self) -> datetime | None:
+        """After a tick, when the next one has something to do."""
+        if not self._term:
+            return None
+        due = self._term.next_due(to_milliseconds(self.tick_interval))
+        return None if due is None else from_epoch_ms(due)
+
+    async def run(self) -> None:
+        """Fires each entry when it is due, until `stop`. It outlasts errors, which it logs."""
+        if self.namespace == DEFAULT_NAMESPACE:
+            log.warning("this beat uses the default namespace, and shares its lock with any other app that does")
+        for entry in self._entries.values():
+            for warning in entry.warnings():
+                log.warning("%s: %s", entry.name, warning)
+        await super().run()
+
+    async def _close(self) -> None:
+        try:
+            await super()._close()
+        finally:
+            await self.state_store.close()
+
+    def _check_namespaces(self) -> None:
+        for part, given in (("lock", self._given_lock), ("state store", self._given_state_store)):
+            if (namespace := getattr(given, "namespace", None)) is not None and namespace != self.namespace:
+                raise ArgumentError(f"the app's namespace is {self.namespace!r}, but its {part}'s is {namespace!r}")

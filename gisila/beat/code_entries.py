@@ -1,0 +1,97 @@
+"""The schedules of a `Beat`: defined in code, and made known to Redis by whichever beat leads."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from gisila.beat.locks import BeatLock, NoopBeatLock, RedisBeatLock
+from gisila.beat.source import Source
+from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore
+from gisila.beat.step import Step
+from gisila.beat.tracked import Loaded
+from gisila.client.base import Client
+from gisila.entry import BeatEntry
+from gisila.instants import from_epoch_ms, to_epoch_ms, to_utc
+from gisila.names import DEFAULT_QUEUE
+from gisila.store.schedule_state import Summary
+from gisila.store.schedules import read_rows
+from gisila.store.schedules_beat import register_entries, unregister_others
+
+log = logging.getLogger("gisila.beat")
+
+
+class CodeEntries(Source):
+    scope = "code"
+    fallback_queue = DEFAULT_QUEUE
+
+    def __init__(
+        self, app: Client, entries: Mapping[str, BeatEntry], lock: BeatLock | None, state_store: BeatStateStore | None
+    ) -> None:
+        self.store = store = app.store
+        if lock is None:
+            lock = NoopBeatLock() if store.embedded else RedisBeatLock(store)
+        if state_store is None:
+            state_store = NoopBeatStateStore() if store.embedded else RedisBeatStateStore(store)
+        self.lock = lock
+        self.state_store = state_store
+        self.emits_events = app.emits_events
+        self.stores_last_run = type(state_store) is RedisBeatStateStore and state_store.is_in(store)
+        self.tick_time: datetime | None = None
+        self._app = app
+        self._entries = entries
+        self._registered: set[str] = set()
+
+    async def begin(self, now: int) -> None:
+        await self._register(list(self._entries), now)
+        if self.has_lock_in_store:  # under any other lock, another beat may have other entries
+            await self.store.run(unregister_others(self._entries))
+
+    async def ids(self) -> Sequence[str]:
+        return list(self._entries)
+
+    async def load(self, ids: Sequence[str], now: int) -> list[Loaded]:
+        names = [name for name in ids if name in self._entries]
+        rows = await self.store.run(read_rows(names, "beat"))
+        unknown = [name for name, row in zip(names, rows, strict=True) if not row or name not in self._registered]
+        if unknown:
+            await self._register(unknown, now)
+            rows = await self.store.run(read_rows(names, "beat"))
+        loaded = []
+        for row in filter(None, rows):
+            entry = self._entries[row.id]
+            if self.stores_last_run and row.last_run:
+                entry.last_run = max(row.last_run, entry.last_run or row.last_run)
+            try:
+                message = self._app.build_message(entry.task_name, entry.args, entry.kwargs)
+            except Exception as error:
+                log.error("%s cannot be sent: %s", entry.name, error)
+                continue
+            loaded.append(Loaded(row, entry, message, self._app.route(entry.task_name, entry.queue)))
+        return loaded
+
+    async def fired(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if step.last_run is None:
+                continue
+            entry = step.tracked.entry
+            entry.last_run = self._moment(step.last_run)
+            if not self.stores_last_run:
+                try:
+                    await self.state_store.set_last_run(entry.name, entry.last_run)
+                except Exception:
+                    log.exception("%s was enqueued, but its state store did not take the time", entry.name)
+
+    async def _register(self, names: Sequence[str], now: int) -> None:
+        summaries = {}
+        for entry in map(self._entries.__getitem__, names):
+            if not self.stores_last_run and (stored := await self.state_store.get_last_run(entry.name)):
+                stored = to_utc(stored, f"the last run of {entry.name} in the state store")
+                entry.last_run = max(stored, entry.last_run or stored)
+            summaries[entry.name] = Summary.of(entry, self._app.route(entry.task_name, entry.queue) or None)
+        await self.store.run(register_entries(summaries, forget_cursors=not self.stores_last_run, now=now))
+        self._registered.update(names)
+
+    def _moment(self, time: int) -> datetime:
+        """A run at the time that `tick` was given keeps that time's microseconds."""
+        given = self.tick_time
+        return to_utc(given) if given and to_epoch_ms(given) == time else from_epoch_ms(time)

@@ -1,0 +1,65 @@
+"""A beat's log lines and metrics."""
+
+import logging
+from collections.abc import Sequence
+
+from prometheus_client import Counter, Gauge, Histogram
+
+from gisila.beat.step import Step
+from gisila.instants import from_epoch_ms, to_iso
+from gisila.store.schedule_state import Scope
+from gisila.store.schedules_beat import Fired
+
+_NAMED_IN_LOG = 10  # of one batch; more would cost as much as enqueuing them
+log = logging.getLogger("gisila.beat")
+
+LEADER = Gauge("gisila_beat_leader", "1 while this beat holds the lock.", ["scope"])
+_SLOTS = Counter("gisila_beat_slots", "Slots and triggers that this beat dealt with.", ["scope", "outcome"])
+_LATENESS = Histogram(
+    "gisila_beat_lateness_seconds",
+    "From the slot to the enqueue, for the latest run of each batch.",
+    ["scope"],
+    buckets=(0.005, 0.02, 0.1, 0.5, 2, 10, 60, 600),
+)
+
+
+class Report:
+    def __init__(self, scope: Scope) -> None:
+        self._enqueued, self._missed, self._skipped = (
+            _SLOTS.labels(scope, outcome) for outcome in ("enqueued", "missed", "skipped")
+        )
+        self._lateness = _LATENESS.labels(scope)
+
+    def batch(self, steps: Sequence[Step], fired: Fired, enqueued: Sequence[Step]) -> None:
+        for index, step in enumerate(steps):
+            if step.advance.extras or index in fired.verdicts:
+                self._unusual(step, fired.verdicts.get(index))
+        if not enqueued:
+            return
+        runs = sum(len(step.runs) for step in enqueued)
+        self._enqueued.inc(runs)
+        self._lateness.observe(max(0, fired.now - min(step.runs[0] + step.tracked.offset for step in enqueued)) / 1000)
+        if len(enqueued) > _NAMED_IN_LOG:
+            log.info("enqueued %d runs of %d schedules", runs, len(enqueued))
+        elif log.isEnabledFor(logging.INFO):
+            for step in enqueued:
+                earlier = f" and {len(step.runs) - 1} earlier slots" if len(step.runs) > 1 else ""
+                task, slot = step.tracked.entry.task_name, _time(step.runs[-1])
+                log.info("%s: enqueued %s for %s%s", step.tracked.id, task, slot, earlier)
+
+    def _unusual(self, step: Step, verdict: str | None) -> None:
+        name, entry, extras = step.tracked.id, step.tracked.entry, step.extras
+        if verdict == "waiting":
+            log.warning("%s waits for a worker that knows %s", name, entry.task_name)
+        if verdict in ("waiting", "stale"):
+            return
+        if extras.missed:
+            self._missed.inc(extras.missed[0])
+            log.warning("%s missed %d slots, up to %s", name, extras.missed[0], _time(extras.missed[1]))
+        if skipped := (extras.skipped[0] if extras.skipped else 0) + (verdict == "skipped"):
+            self._skipped.inc(skipped)
+            log.info("%s skipped %d slots: its concurrency policy is %s", name, skipped, entry.concurrency_policy)
+
+
+def _time(milliseconds: int) -> str:
+    return to_iso(from_epoch_ms(milliseconds))

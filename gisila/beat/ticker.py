@@ -1,0 +1,242 @@
+"""The loop that both kinds of beat share: hold the lock, and while holding it, work through a term."""
+
+import asyncio
+import logging
+import math
+import os
+import socket
+import time
+from abc import ABC, abstractmethod
+from datetime import datetime
+
+from gisila.beat.report import LEADER
+from gisila.beat.source import Source
+from gisila.beat.term import Deposed, Term
+from gisila.durations import Duration, to_timedelta
+from gisila.errors import ArgumentError, StoreError
+from gisila.instants import to_epoch_ms
+from gisila.store.schedules_beat import wait_for_edit
+
+_PREPARE_AHEAD_MS = 2000
+_STANDBY_SECONDS = 0.25  # between tries for a lock in Redis, and after an error
+_LISTEN_SECONDS = 10
+_RELEASE_SECONDS = 2
+_STUCK_SECONDS = 120
+log = logging.getLogger("gisila.beat")
+
+
+class Ticker(ABC):
+    def __init__(self, tick_interval: Duration, lock_ttl: Duration, beat_id: str | None) -> None:
+        self.tick_interval = to_timedelta(tick_interval, "tick_interval")
+        self.lock_ttl = to_timedelta(lock_ttl, "lock_ttl")
+        if not (self.tick_interval and self.lock_ttl):
+            raise ArgumentError("tick_interval and lock_ttl must be longer than zero")
+        self.id = beat_id or f"{socket.gethostname()}:{os.getpid()}"
+        self._term: Term | None = None
+        self._renewed_at = self._polled_at = -math.inf
+        self._progress_at = time.monotonic()
+        self._problem: str | None = "starting"
+        self._is_ticking = self._is_stopping = self._must_look = False
+        self._wake = asyncio.Event()
+        self._stopped: asyncio.Event | None = None  # while `run` runs
+
+    @property
+    @abstractmethod
+    def source(self) -> Source: ...
+
+    @property
+    def is_leader(self) -> bool:
+        return self._term is not None and time.monotonic() - self._renewed_at < self.lock_ttl.total_seconds()
+
+    @property
+    def _renewal_seconds(self) -> float:
+        return min(self.tick_interval, self.lock_ttl / 3).total_seconds()
+
+    async def tick(self, at: datetime | None = None) -> None:
+        """Fires what is due at `at`, or now. Does nothing on a standby, or while another tick runs."""
+        time_given = None if at is None else to_epoch_ms(at, "at")
+        source = self.source
+        if self._is_ticking:
+            return
+        self._is_ticking = True
+        try:
+            await self._tick_once(source, time_given)
+            self._problem = None
+        except Exception as error:
+            self._note_failure(error)
+        finally:
+            self._is_ticking = False
+
+    async def run(self) -> None:
+        """Fires each slot when it is due, until `stop`. It outlasts errors, which it logs."""
+        source = self.source
+        if self._stopped:
+            raise RuntimeError("this beat is already running")
+        self._stopped, self._wake, self._is_stopping = asyncio.Event(), asyncio.Event(), False
+        LEADER.labels(source.scope).set(self.is_leader)
+        listener = None
+        try:
+            while not self._is_stopping:
+                seconds = await self._turn(source)
+                if self._term and not listener:
+                    listener = asyncio.create_task(self._listen(source))
+                elif listener and not self._term:  # a standby would take the leader's bell
+                    await _cancel(listener)
+                    listener = None
+                await self._sleep(seconds)
+        finally:
+            await _cancel(listener)
+            try:
+                await self._shut_down()
+            finally:
+                self._stopped.set()
+                self._stopped = None
+
+    async def stop(self) -> None:
+        """Ends `run`, releases the lock if this beat holds it, and closes the connections that are its own."""
+        await asyncio.sleep(0)  # lets a `run` that was only just made a task begin
+        if not self._stopped:
+            return await self._shut_down()
+        self.stop_soon()
+        await self._stopped.wait()
+        return None
+
+    def stop_soon(self) -> None:
+        """Makes `run` stop, without waiting for it."""
+        self._is_stopping = True
+        self._wake.set()
+
+    def why_not_live(self) -> str | None:
+        silence = time.monotonic() - self._progress_at - self._renewal_seconds
+        return f"the beat has made no progress for {silence:.0f} s" if silence > _STUCK_SECONDS else None
+
+    def why_not_ready(self) -> str | None:
+        """A standby is ready too."""
+        return self._problem
+
+    def _read_soon(self, schedule_id: str) -> None:
+        if self._term:
+            self._term.agenda.reread([schedule_id])
+            self._wake.set()
+
+    def _look_soon(self) -> None:
+        self._must_look = True
+        self._wake.set()
+
+    async def _close(self) -> None:
+        await self.source.lock.close()
+
+    async def _tick_once(self, source: Source, at: int | None) -> None:
+        if not (term := await self._renew(source)):
+            return
+        try:
+            term.fixed_time = at
+            await term.look()
+            term.fixed_time = term.ticked_at = term.now()
+            await term.read_all()
+            term.agenda.poll()
+            while await term.work(ahead_ms=0):
+                pass
+        finally:
+            term.fixed_time = None
+            self._look_soon()
+
+    async def _turn(self, source: Source) -> float:
+        """Does one piece of work. Gives the seconds until the next."""
+        self._progress_at = time.monotonic()
+        if self._is_ticking:
+            return self._renewal_seconds
+        self._is_ticking = True
+        try:
+            seconds = await self._lead_or_stand_by(source)
+        except Exception as error:
+            self._note_failure(error)
+            return min(self._renewal_seconds, _STANDBY_SECONDS if isinstance(error, StoreError | Deposed) else 1)
+        finally:
+            self._is_ticking = False
+        if self._problem not in (None, "starting"):
+            log.info("the beat works again")
+        self._problem = None
+        return seconds
+
+    async def _lead_or_stand_by(self, source: Source) -> float:
+        term, started = self._term, time.monotonic()
+        if not term or started >= self._renewed_at + self._renewal_seconds:
+            term, self._must_look = await self._renew(source), True
+        if not term:
+            return min(self._renewal_seconds, _STANDBY_SECONDS if source.has_lock_in_store else math.inf)
+        if self._must_look:
+            self._must_look = False
+            await term.look()
+        tick_seconds = self.tick_interval.total_seconds()
+        if started >= self._polled_at + tick_seconds and not term.agenda.unread:
+            self._polled_at = started
+            term.agenda.poll()
+        if await term.work(_PREPARE_AHEAD_MS):
+            return 0
+        next_work = min(term.agenda.next_to_send, term.agenda.next_to_prepare - _PREPARE_AHEAD_MS)
+        next_tick = min(self._renewed_at + self._renewal_seconds, self._polled_at + tick_seconds)
+        return min((next_work - term.now()) / 1000, next_tick - time.monotonic())
+
+    async def _renew(self, source: Source) -> Term | None:
+        was_leader, asked_at = self.is_leader, time.monotonic()
+        if not await source.lock.acquire(self.id, self.lock_ttl):
+            self._end_term("another beat holds the lock")
+            return None
+        self._renewed_at = asked_at
+        if not was_leader:  # another beat may have led since, so nothing that this one knew counts
+            self._term = Term(source, self.id if source.has_lock_in_store else "")
+            LEADER.labels(source.scope).set(1)
+            log.info("%s leads", self.id)
+        return self._term
+
+    def _end_term(self, reason: str) -> None:
+        if self._term:
+            self._term = None
+            LEADER.labels(self.source.scope).set(0)
+            log.info("%s no longer leads: %s", self.id, reason)
+
+    def _note_failure(self, error: Exception) -> None:
+        if isinstance(error, Deposed):
+            self._end_term("its lock has lapsed")
+            return
+        self._must_look = True
+        problem = str(error) or repr(error)
+        if problem != self._problem:
+            log.error("the beat will try again: %s", problem, exc_info=not isinstance(error, StoreError))
+        self._problem = problem
+
+    async def _listen(self, source: Source) -> None:
+        while True:
+            try:
+                await source.store.run(wait_for_edit(source.scope, _LISTEN_SECONDS))
+            except StoreError:
+                await asyncio.sleep(self._renewal_seconds)  # the main loop reports it
+            self._look_soon()
+
+    async def _sleep(self, seconds: float) -> None:
+        if seconds <= 0:
+            await asyncio.sleep(0)
+            return
+        timer = asyncio.get_running_loop().call_later(seconds, self._wake.set)
+        try:
+            await self._wake.wait()
+        finally:
+            timer.cancel()
+            self._wake.clear()
+
+    async def _shut_down(self) -> None:
+        try:
+            if self._term:
+                self._end_term("it is stopping")
+                async with asyncio.timeout(_RELEASE_SECONDS):
+                    await self.source.lock.release(self.id)
+        except Exception as error:
+            log.warning("the lock was not released, so it will lapse: %s", str(error) or "timed out")
+        await self._close()
+
+
+async def _cancel(task: asyncio.Task[None] | None) -> None:
+    if task:
+        task.cancel()
+        await asyncio.wait([task])

@@ -1,0 +1,76 @@
+"""A schedule as its leading beat knows it."""
+
+from msgspec import Struct
+
+from gisila.beat.plan import next_slot
+from gisila.entry import BeatEntry
+from gisila.instants import to_epoch_ms
+from gisila.message import Message
+from gisila.slots import has_slots
+from gisila.store.schedule_state import Trigger
+from gisila.store.schedules import Row
+
+
+class Loaded(Struct):
+    """What a source knows about a schedule."""
+
+    row: Row
+    entry: BeatEntry
+    message: Message  # every run is a copy of it
+    queue: str  # empty: where workers published the task
+
+
+class Tracked:
+    __slots__ = (
+        "cursor",
+        "entry",
+        "id",
+        "indexed",
+        "is_held",
+        "is_polled",
+        "is_waiting",
+        "message",
+        "offset",
+        "position",
+        "queue",
+        "triggers",
+        "uid",
+    )
+
+    def __init__(self, loaded: Loaded, namespace: str, resumed: int) -> None:
+        """`resumed` is when the queue-wide suspension last ended."""
+        row, entry = loaded.row, loaded.entry
+        self.id = row.id
+        self.uid = row.record.uid
+        self.entry = entry
+        self.queue = loaded.queue
+        self.message = loaded.message
+        self.message.schedule = row.id
+        self.message.max_retries = entry.max_retries
+        self.message.expires_in = entry.expires_ms
+        self.message.dedupe = None if entry.concurrency_policy == "Allow" else f"|{row.id}"
+        self.offset = entry.jitter_offset(namespace)
+        self.is_polled = not has_slots(entry.schedule)
+        self.is_held = row.paused or row.suspended
+        self.is_waiting = row.record.waiting
+        self.triggers: list[Trigger] = row.record.pending
+        self.indexed = row.due
+        self.position: str = row.details[0].decode()
+
+        stored = self.position.partition(" ")[2]
+        times = [int(stored) if stored else None, to_epoch_ms(entry.last_run) if entry.last_run else None]
+        if not self.is_polled:  # for those, the cursor is the `last` that `is_due` gets
+            times.append(max(resumed, row.record.resumed) or None)
+        self.cursor = max((time for time in times if time is not None), default=None)
+
+    def due_after(self, cursor: int | None) -> int | None:
+        """When the slot after `cursor` is to run, if that is known."""
+        if self.is_held or self.is_polled or cursor is None:
+            return None
+        return next_slot(self.entry, cursor) + self.offset
+
+    def first_due(self) -> int | None:
+        """When the beat has to act after reading it. Zero is at once."""
+        due = self.due_after(self.cursor)
+        is_new = self.cursor is None and not (self.is_held or self.is_polled)
+        return 0 if self.triggers or is_new or due != self.indexed else due

@@ -1,0 +1,58 @@
+"""`gisila trigger`"""
+
+import json
+import time
+from datetime import timedelta
+from typing import Annotated, Literal
+
+import typer
+
+from gisila.app import GisilaQueue
+from gisila.cli.options import Namespace, RedisUrl, duration_option
+from gisila.store import Store
+from gisila.store.schedule_state import ScheduleState, scope_of
+from gisila.store.schedules import beat_leaders, find_schedule, read_schedules, trigger_schedule
+
+Result = Literal["enqueued", "skipped", "waiting", "removed"]
+
+
+def command(
+    schedule: Annotated[str, typer.Argument(metavar="SCHEDULE", help="A BeatSchedule, or an entry of a Beat.")],
+    wait: Annotated[timedelta, duration_option("How long to wait for the beat to take it.", "3s")] = timedelta(
+        seconds=3
+    ),
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+) -> None:
+    """Run a schedule once, now, even if it is suspended or paused. Its slots stay as they are.
+
+    Exits with 1 if there will be no run, as when concurrencyPolicy is Forbid and the last run is not over.
+    """
+    store = GisilaQueue.from_env().store
+    try:
+        state = store.run_sync(find_schedule(schedule))
+        task_id = store.run_sync(trigger_schedule(state.id))
+        result, words = _follow(store, state, task_id, time.monotonic() + wait.total_seconds())
+    finally:
+        store.close_sync()
+    facts = {"schedule": state.id, "task": state.task, "id": task_id, "result": result}
+    print(json.dumps(facts) if as_json else f"{state.name}: {words}")
+    if result in ("skipped", "removed"):
+        raise typer.Exit(1)
+
+
+def _follow(store: Store, state: ScheduleState, task_id: str, deadline: float) -> tuple[Result, str]:
+    run = f"{state.task} as {task_id}"
+    while latest := store.run_sync(read_schedules([state.id]))[0]:
+        if any(past.task_id == task_id and past.state == "skipped" for past in latest.history):
+            return "skipped", "skipped, because its concurrency policy is Forbid and its last run is not over"
+        if task_id not in latest.pending_triggers:
+            return "enqueued", f"enqueued {run}"
+        if latest.waiting_for_route:
+            return "waiting", f"will enqueue {run} once a worker knows that task"
+        if time.monotonic() >= deadline:
+            has_leader = getattr(store.run_sync(beat_leaders()), scope_of(state.id))
+            return "waiting", f"will enqueue {run} {'shortly' if has_leader else 'once a beat is running'}"
+        time.sleep(0.02)
+    return "removed", "the schedule was removed before the run was enqueued"

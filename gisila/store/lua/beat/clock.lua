@@ -1,0 +1,2 @@
+-- Reply: now, the namespace
+return {now(), string.sub(prefix, 2, -3)}

@@ -1,0 +1,111 @@
+"""What Redis keeps about a schedule. Times are epoch milliseconds where they are stored, and datetimes where shown."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gisila.entry import RESOURCE_PREFIX, BeatEntry
+from gisila.instants import from_epoch_ms
+
+Scope = Literal["code", "resources"]
+RunState = Literal["success", "failure", "revoked", "missed", "skipped"]
+
+
+def scope_of(schedule_id: str) -> Scope:
+    return "resources" if schedule_id.startswith(RESOURCE_PREFIX) else "code"
+
+
+class Summary(Struct, omit_defaults=True):
+    task: str
+    description: str
+    timing: str  # when this changes, the schedule starts again from its next slot
+    queue: str | None = None
+    suspend: bool = False
+
+    @classmethod
+    def of(cls, entry: BeatEntry, queue: str | None) -> "Summary":
+        return cls(entry.task_name, entry.schedule.describe(), entry.timing, queue, bool(entry.suspend))
+
+
+class Trigger(Struct):
+    task_id: str
+    at: int
+
+
+class Record(Struct):
+    summary: Summary
+    uid: str = ""
+    generation: int = 0
+    resumed: int = 0
+    missed: int = 0
+    skipped: int = 0
+    waiting: bool = False
+    trigger: str | None = None
+    pending: list[Trigger] = []
+
+
+class _StoredRun(Struct):
+    slot: int
+    at: int
+    state: RunState
+    task_id: str | None = None
+    error: str | None = None
+    count: int = 1
+
+
+decode_record = msgspec.json.Decoder(Record).decode
+_decode_run = msgspec.json.Decoder(_StoredRun).decode
+
+
+class Run(NamedTuple):
+    """A run that finished, or `count` slots that did not run, of which `slot` is the last."""
+
+    slot: datetime
+    at: datetime
+    state: RunState
+    task_id: str | None = None
+    error: str | None = None
+    count: int = 1  # type: ignore[assignment]
+
+    @classmethod
+    def decode(cls, line: bytes) -> "Run":
+        run = _decode_run(line)
+        return cls(from_epoch_ms(run.slot), from_epoch_ms(run.at), run.state, run.task_id, run.error, run.count)
+
+
+@dataclass(frozen=True)
+class ScheduleState:
+    id: str
+    uid: str  # empty for an entry in code
+    generation: int
+    task: str
+    queue: str | None  # None: where workers published the task
+    description: str
+    last_run: datetime | None
+    next_run: datetime | None  # with its jitter; None while held, or if only the schedule's `is_due` knows
+    missed: int
+    skipped: int
+    paused: bool
+    suspended: bool  # by its own definition, or with the whole queue
+    waiting_for_route: bool  # a run is due, and no worker has published its task
+    trigger: str | None  # the last value of the annotation that was accepted
+    pending_triggers: tuple[str, ...]  # ids of triggered runs that no beat has enqueued yet
+    last_outcome: Run | None
+    stored_history: bytes = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.id.removeprefix(RESOURCE_PREFIX)
+
+    @property
+    def is_resource(self) -> bool:
+        return scope_of(self.id) == "resources"
+
+    @cached_property
+    def history(self) -> list[Run]:
+        """The last few runs and gaps, newest first."""
+        return [Run.decode(line) for line in self.stored_history.splitlines()]
