@@ -56,8 +56,9 @@ class Session:
 
     async def _work(self) -> None:
         self._snapshot = take_snapshot([], self._code_folders()) | self._snapshot
-        if broken := await self._apply(set()):
+        if broken := await self._start_pools(set()):
             raise GisilaError(f"the workers of {', '.join(broken)} did not start")
+        await self._start_schedules()
         saving = "Saving a manifest or a module applies it. " if self._settings.reload else ""
         self._display.show("ready", "", aside=f"{saving}Ctrl-C stops.")
         while self._settings.reload:
@@ -79,11 +80,12 @@ class Session:
         if folders != self._code_folders():
             self._snapshot = take_snapshot(self._watched, self._code_folders())
         try:
-            await self._apply(changed_code)
+            await self._start_pools(changed_code)
+            await self._start_schedules()
         except GisilaError as error:
             self._display.show("error", "", str(error))
 
-    async def _apply(self, changed_code: set[Path]) -> list[str]:
+    async def _start_pools(self, changed_code: set[Path]) -> list[str]:
         """Gives the pools that are down."""
 
         def is_stale(pool: PoolPlan) -> bool:
@@ -95,12 +97,15 @@ class Session:
         for namespace, plan in self._plans.items():
             if namespace not in self._queues:
                 await self._open(namespace, plan)
-        queues = [(self._queues[namespace], plan) for namespace, plan in self._plans.items()]
-        # Workers first, so that a schedule's first run is on time.
-        broken = await asyncio.gather(*(queue.start_pools(plan, is_stale) for queue, plan in queues))
-        for queue, plan in queues:
-            await queue.start_schedules(plan)
+        broken = await asyncio.gather(
+            *(self._queues[key].start_pools(plan, is_stale) for key, plan in self._plans.items())
+        )
         return [name for names in broken for name in names]
+
+    async def _start_schedules(self) -> None:
+        """After the pools, so that a schedule's first run is on time."""
+        for namespace, plan in self._plans.items():
+            await self._queues[namespace].start_schedules(plan)
 
     async def _open(self, namespace: str, plan: QueuePlan) -> None:
         store = Store.connect(self._redis_url, namespace, patience=3)

@@ -27,7 +27,7 @@ def built_wheel(folder):
 
 def git_url(folder):
     """The last commit, whatever the working tree holds."""
-    return f"gisila @ git+{ROOT.as_uri()}"
+    return f"git+{ROOT.as_uri()}"
 
 
 @pytest.mark.parametrize("source", [built_wheel, git_url])
