@@ -15,6 +15,7 @@ from gisila.loops import require_loop
 from gisila.message import Fork, Result, Step, new_id
 from gisila.result import AsyncResult, restore_result
 from gisila.settlement import Destination
+from gisila.tracing import add_trace_context
 from gisila.workflow import Launch, Nodes, walk
 
 MAX_CHAIN_LENGTH = 1000  # each step's message carries the rest
@@ -110,8 +111,9 @@ class Signature(Workflow):
         args, kwargs = client.parameters_of(name).encode(self.args, self.kwargs, after_result and not self.is_immutable)
         step = Step(new_id(), name, client.route(name, self.options.get("queue")), args, kwargs)
         step.immutable = self.is_immutable
-        if self.options:
-            step = msgspec.structs.replace(step, delay=timing(self.options)[0], **message_fields(name, self.options))
+        fields = add_trace_context(message_fields(name, self.options) if self.options else {})
+        if self.options or fields:
+            step = msgspec.structs.replace(step, delay=timing(self.options)[0], **fields)
         return [step]
 
 

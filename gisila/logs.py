@@ -8,6 +8,8 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Protocol
 
+from gisila.terminal import hide_passwords
+
 
 class RunningTask(Protocol):
     @property
@@ -37,21 +39,35 @@ class TextFormatter(logging.Formatter):
         source = f"{task_name}[{task_id}]" if task_id else record.name
         text = f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:7} {source}: {super().format(record)}"
         # Escaped and indented, logged text can neither drive the terminal nor pass for a record of its own.
-        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text).replace("\n", "\n    ")
+        return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], hide_passwords(text)).replace("\n", "\n    ")
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS and value != ""}
+        fields = {name: value for name, value in vars(record).items() if name not in _STANDARD_FIELDS}
+        if not fields.get("task_id"):
+            fields = {name: value for name, value in fields.items() if name not in ("task_id", "task_name")}
+        fields |= _trace_fields()
         fields |= {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": record.getMessage(),
+            "message": hide_passwords(record.getMessage()),
         }
         if record.exc_info:
-            fields["exception"] = self.formatException(record.exc_info)
-        return json.dumps(fields, default=str, skipkeys=True)
+            fields["exception"] = hide_passwords(self.formatException(record.exc_info))
+        if record.stack_info:
+            fields["stack"] = record.stack_info
+        try:
+            return json.dumps(fields, default=str, skipkeys=True, allow_nan=False)
+        except ValueError:  # NaN, or a value that holds itself
+            return json.dumps({name: str(value) for name, value in fields.items()})
+
+
+def _trace_fields() -> dict[str, str]:
+    trace = sys.modules.get("opentelemetry.trace")
+    span = trace and trace.get_current_span().get_span_context()
+    return {"trace_id": f"{span.trace_id:032x}", "span_id": f"{span.span_id:016x}"} if span and span.is_valid else {}
 
 
 configured: tuple[str, str] | None = None  # for child processes to do the same

@@ -1,15 +1,24 @@
 """/livez, /readyz and /metrics, served from a thread so that they answer while the event loop is busy."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import TYPE_CHECKING
+
+from gisila.errors import GisilaError
+from gisila.terminal import hide_passwords
+
+if TYPE_CHECKING:
+    from prometheus_client.core import Metric
 
 Check = Callable[[], str | None]  # the problem in words, or None
+Metrics = Callable[[], Iterable["Metric"]]
 
 
 @contextmanager
-def serve_probes(port: int | None, *, live: Check, ready: Check) -> Iterator[None]:
+def serve_probes(port: int | None, *, live: Check, ready: Check, metrics: Metrics = tuple) -> Iterator[None]:
+    """`metrics` come beside those in prometheus_client's registry, where users' own are."""
     if port is None:
         yield
         return
@@ -21,13 +30,11 @@ def serve_probes(port: int | None, *, live: Check, ready: Check) -> Iterator[Non
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                import prometheus_client
-
-                self.answer(200, prometheus_client.generate_latest(), prometheus_client.CONTENT_TYPE_PLAIN_0_0_4)
+                self.answer(200, *_scrape(metrics))
             elif path not in checks:
                 self.answer(404, b"not found\n")
             elif problem := checks[path]():
-                self.answer(503, f"{problem}\n".encode())
+                self.answer(503, f"{hide_passwords(problem)}\n".encode())
             else:
                 self.answer(200, b"ok\n")
 
@@ -42,9 +49,23 @@ def serve_probes(port: int | None, *, live: Check, ready: Check) -> Iterator[Non
         def log_message(self, *_: object) -> None:
             pass
 
-    with ThreadingHTTPServer(("", port), Handler) as server:
+    try:
+        server = ThreadingHTTPServer(("", port), Handler)
+    except OSError as error:
+        raise GisilaError(f"probes and metrics cannot be served on port {port}: {error.strerror}") from None
+    with server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="gisila-probes", daemon=True).start()
         try:
             yield
         finally:
             server.shutdown()
+
+
+def _scrape(metrics: Metrics) -> tuple[bytes, str]:
+    import prometheus_client  # only now, so that a process starts without it
+
+    class Everything(prometheus_client.registry.Collector):
+        def collect(self) -> Iterable["Metric"]:
+            return [*metrics(), *prometheus_client.REGISTRY.collect()]
+
+    return prometheus_client.generate_latest(Everything()), prometheus_client.CONTENT_TYPE_PLAIN_0_0_4

@@ -10,6 +10,7 @@ from gisila.message import Message, new_id
 from gisila.result import AsyncResult
 from gisila.settlement import Destination, Join, Outgoing
 from gisila.store.enqueue import Delivery, Extras
+from gisila.tracing import add_trace_context
 
 T = TypeVar("T")
 
@@ -82,7 +83,7 @@ def _prepare(
     task = client.lookup(name)
     fields: dict[str, Any] = {"max_retries": task.max_retries} if task and task.max_retries else {}
     if not options:
-        return Destination(client.route(name), name), fields, encode
+        return Destination(client.route(name), name), add_trace_context(fields), encode
     check_names(options, allowed)
     destination = Destination(client.route(name, options.get("queue")), name, *timing(options))
-    return destination, fields | message_fields(name, options), encode
+    return destination, add_trace_context(fields | message_fields(name, options)), encode

@@ -52,6 +52,7 @@ class WorkerRecord(Struct):
 class Renewal(NamedTuple):
     revoked: list[str]
     expired: dict[str, int]  # worker -> the length of its lease
+    is_sampler: bool  # one worker samples the queues for all
 
 
 class Cause(Struct):
@@ -69,10 +70,11 @@ def renew(
     worker: str, number: int, activity: Activity, counters: dict[str, dict[str, int]], wait: float = 0
 ) -> Op[Renewal]:
     """With `wait`, first blocks until a held task is revoked. Counters are added once for each `number`."""
-    revoked, expired = yield _RENEW(
+    revoked, expired, is_sampler = yield _RENEW(
         worker, number, encode(activity), encode(counters), bells=[f"heartbeat:{worker}"], wait=wait
     )
-    return Renewal([each.decode() for each in revoked], {other: int(lease) for other, lease in pairs(expired).items()})
+    lengths = {other: int(lease) for other, lease in pairs(expired).items()}
+    return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler))
 
 
 def interrupt_renewal(worker: str) -> Op[None]:

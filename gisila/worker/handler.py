@@ -9,9 +9,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gisila import tracing
 from gisila.app import GisilaQueue
 from gisila.context import TaskContext
 from gisila.errors import ArgumentError, RetryTask
+from gisila.hooks import Around
 from gisila.message import Failure
 from gisila.task import Task
 from gisila.values import Codec
@@ -39,6 +41,7 @@ class Handler:
         self.definition = definition
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         self.result_ttl = app.result_ttl_of(definition)
+        self.records_spans = tracing.records_spans()
         self._app = app
         self._around = app.hooks.around
         self._takes_context = definition.parameters.takes_context
@@ -52,7 +55,7 @@ class Handler:
 
     async def call_in_hooks(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         async with AsyncExitStack() as stack:
-            for hook in self._around:
+            for hook in self._hooks(context):
                 if isinstance(manager := hook(context), AbstractAsyncContextManager):
                     await stack.enter_async_context(manager)
                 else:
@@ -69,7 +72,7 @@ class Handler:
                 value = wait(self.call_in_hooks(context, args, kwargs))
             else:
                 with ExitStack() as stack:
-                    for hook in self._around:
+                    for hook in self._hooks(context):
                         stack.enter_context(hook(context))
                     value = self.call(context, args, kwargs)
                     if hasattr(value, "__await__"):
@@ -77,6 +80,10 @@ class Handler:
         except BaseException as error:
             return self.setback(error)
         return self.verdict(context, value)
+
+    def _hooks(self, context: TaskContext) -> Sequence[Around]:
+        is_traced = self.records_spans or (context.message.headers and tracing.carries_trace(context))
+        return [tracing.traced, *self._around] if is_traced else self._around
 
     def verdict(self, context: TaskContext, value: Any) -> Verdict:
         if value is None or not (self.result_ttl or context.message.then or context.message.branch):

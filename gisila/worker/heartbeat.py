@@ -14,6 +14,7 @@ from contextlib import suppress
 from gisila.errors import LeaseLost, StoreError
 from gisila.store import Store, leases
 from gisila.worker.admission import Admission
+from gisila.worker.history import write_history
 from gisila.worker.meters import totals_by_queue
 from gisila.worker.recorder import Recorder
 from gisila.worker.slots import Slots
@@ -50,7 +51,7 @@ class Heartbeat(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set():
             try:
-                self._beat(self._interval)
+                self._beat()
             except LeaseLost as error:
                 self._on_beat(error)
                 return
@@ -60,7 +61,8 @@ class Heartbeat(threading.Thread):
             else:
                 self._on_beat(None)
         with suppress(StoreError):
-            self._renew(0)  # the last counts
+            self._report()  # the last counts
+            write_history(self._store, self._worker_id, self._meters, samples_too=True)
 
     def stop(self) -> None:
         """Blocks briefly."""
@@ -69,11 +71,12 @@ class Heartbeat(threading.Thread):
             self._store.run_sync(leases.interrupt_renewal(self._worker_id))
             self.join(2)
 
-    def _beat(self, wait: float) -> None:
-        renewal = self._renew(wait)
-        for task_id in renewal.revoked:
-            if run := self._slots.running.get(task_id):
-                run.flag("is_revoked")
+    def _beat(self) -> None:
+        # Redis does the waiting, so the report comes in a call of its own: sent along, it would be a beat old.
+        self._flag_revoked(
+            self._store.run_sync(leases.renew(self._worker_id, 0, leases.Activity(), {}, self._interval))
+        )
+        renewal = self._report()
         now = time.monotonic()
         if now - self._renewed_at > 2 * self._interval + 0.15:
             self._connected_since = now
@@ -82,15 +85,21 @@ class Heartbeat(threading.Thread):
             # If Redis was away, that worker has not had its chance to renew.
             if now - self._connected_since >= lease / 1000:
                 self._take_lease(worker)
+        write_history(self._store, self._worker_id, self._meters, samples_too=renewal.is_sampler)
 
-    def _renew(self, wait: float) -> leases.Renewal:
+    def _flag_revoked(self, renewal: leases.Renewal) -> None:
+        for task_id in renewal.revoked:
+            if run := self._slots.running.get(task_id):
+                run.flag("is_revoked")
+
+    def _report(self) -> leases.Renewal:
         if self._unanswered is None:
             self._number += 1
             self._unanswered = totals_by_queue(self._meters)
         news = {
             queue: dict(counts - self._reported.get(queue, Counter())) for queue, counts in self._unanswered.items()
         }
-        renewal = self._store.run_sync(leases.renew(self._worker_id, self._number, self._activity(), news, wait))
+        renewal = self._store.run_sync(leases.renew(self._worker_id, self._number, self._activity(), news))
         self._reported, self._unanswered = self._unanswered, None
         return renewal
 

@@ -1,21 +1,38 @@
 """Counts runs as cheaply as it can be done. Other threads read the totals."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Mapping
 
+from gisila.worker.handler import Verdict
+from gisila.worker.run import Run
+
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0)
+_OTHER_OUTCOMES = ("failed", "retried", "revoked", "interrupted")
+_RECENT = 20  # between two heartbeats
+
+Ended = tuple[Run, Verdict, float, str]  # with its seconds and its outcome
 
 
 class Meter:
     """One task in one queue."""
 
-    __slots__ = ("by_duration", "endings", "seconds", "waited")
+    __slots__ = ("by_duration", "endings", "recent", "recent_setbacks", "seconds", "successes", "waited")
 
     def __init__(self) -> None:
         self.by_duration = [0] * (len(DURATION_BOUNDS) + 1)
         self.seconds = 0.0
         self.waited = 0  # milliseconds
-        self.endings: Counter[str] = Counter()  # all but success: failed, retried, revoked, abandoned
+        self.successes = 0
+        self.endings: Counter[str] = Counter()  # the other outcomes
+        self.recent: deque[Ended] = deque(maxlen=_RECENT)
+        self.recent_setbacks: deque[Ended] = deque(maxlen=_RECENT)  # apart, so that successes do not push them out
+
+    def add_setback(self, ended: Ended) -> None:
+        self.endings[ended[-1]] += 1
+        self.recent_setbacks.append(ended)
+
+    def outcomes(self) -> dict[str, int]:
+        return {"succeeded": self.successes} | {outcome: self.endings[outcome] for outcome in _OTHER_OUTCOMES}
 
 
 def totals_by_queue(meters: Mapping[tuple[str, str], Meter]) -> dict[str, Counter[str]]:

@@ -3,7 +3,7 @@
 import logging
 import time
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from gisila import outcomes
 from gisila.app import GisilaQueue
@@ -27,6 +27,7 @@ class Recorder:
         self.emits_events = emits_events
         self.worker_id = ""
         self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
+        self.dead_letters: Counter[tuple[str, str]] = Counter()  # by queue and reason
         self._app = app
 
     def ran(self, run: Run, verdict: Verdict) -> None:
@@ -38,9 +39,11 @@ class Recorder:
         if message.at:
             meter.waited += run.claimed_at - (message.due or message.at)
         if run.is_revoked:
-            meter.endings["revoked"] += 1
+            meter.add_setback((run, verdict, seconds, "revoked"))
             self.revoked(run.claimed, REVOKED)
         elif isinstance(verdict, bytes):
+            meter.successes += 1
+            meter.recent.append((run, verdict, seconds, "succeeded"))
             ttl = run.handler.result_ttl
             if message.then or message.branch or message.dedupe or message.schedule:
                 self.ledger.add(outcomes.succeeded(run.claimed, verdict, ttl))
@@ -50,7 +53,7 @@ class Recorder:
             if self.emits_events:
                 self.emit("task_succeeded", run.claimed, verdict[:_LONGEST_DETAIL].decode(errors="ignore"), seconds)
         else:
-            meter.endings[self._set_back(run, verdict, seconds)] += 1
+            meter.add_setback((run, verdict, seconds, self._set_back(run, verdict, seconds)))
 
     def _set_back(self, run: Run, setback: Setback, seconds: float) -> str:
         claimed, failure = run.claimed, setback.failure
@@ -74,6 +77,7 @@ class Recorder:
         settlement = self.unsuccessful(claimed, State.FAILURE, failure)
         settlement.dead_letter = outcomes.dead_letter(message.id, message.task, queue, raw, reason, failure, now)
         self.ledger.add(settlement)
+        self.dead_letters[queue, reason] += 1
         self._log(logging.ERROR, claimed, f"failed: {failure}\n{failure.traceback}".rstrip())
         self.emit("task_failed", claimed, str(failure), seconds)
 
@@ -85,6 +89,7 @@ class Recorder:
         log.error("a message in %s is malformed and became the dead letter %s: %s", queue, task_id, problem)
         letter = outcomes.dead_letter(task_id, "", queue, raw, "malformed", Failure("MalformedMessage", problem), now)
         self.ledger.add(Settlement(task_id, queue, dead_letter=letter))
+        self.dead_letters[queue, "malformed"] += 1
 
     def unsuccessful(self, claimed: Claimed, state: State, failure: Failure) -> Settlement:
         app, message = self._app, claimed.message

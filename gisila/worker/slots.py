@@ -64,7 +64,8 @@ class Slots:
     async def _in_loop(self, run: Run) -> None:
         running_task.set(run)
         handler = run.handler
-        call = handler.call_in_hooks if self._app.hooks.around else handler.call
+        has_hooks = self._app.hooks.around or handler.records_spans or run.message.headers
+        call = handler.call_in_hooks if has_hooks else handler.call
         run.timer_start = time.perf_counter()
         try:
             value = await call(run, *run.arguments)

@@ -1,2 +1,3 @@
 -- ARGV: id
-return call('DEL', prefix .. RESULT .. ARGV[2])
+--include history_keys
+return call('DEL', prefix .. RESULT .. ARGV[2], prefix .. RUN .. ARGV[2])

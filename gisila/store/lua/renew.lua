@@ -1,6 +1,8 @@
 -- Renews a lease and takes the worker's report.
 -- ARGV: worker, report number, activity (JSON), counters to add (JSON: queue -> name -> integer)
--- Reply: the revoked ids that it holds; then id, lease, id, lease... of workers whose leases ran out
+-- Reply: the revoked ids that it holds; then id, lease, id, lease... of workers whose leases ran out;
+--        then 1 if this is the worker that samples the queues
+--include history_keys
 --include workers
 local worker = ARGV[2]
 local key = prefix .. WORKER .. worker
@@ -30,4 +32,13 @@ for _, other in ipairs(call('ZRANGEBYSCORE', prefix .. LEASES, '-inf', now(), 'L
   expired[#expired + 1] = other
   expired[#expired + 1] = call('HGET', prefix .. WORKER .. other, 'lease') or 0
 end
-return {revoked, expired}
+
+-- The job passes on once its holder has missed a few heartbeats.
+local sampler = call('GET', prefix .. SAMPLER)
+local expiry = sampler and call('ZSCORE', prefix .. LEASES, sampler)
+local is_vacant = not expiry or expiry - (call('HGET', prefix .. WORKER .. sampler, 'lease') or 0) + 3000 < now()
+if is_vacant and ARGV[3] ~= '0' then
+  sampler = worker
+  call('SET', prefix .. SAMPLER, worker, 'PX', 3600000)
+end
+return {revoked, expired, sampler == worker and 1 or 0}
