@@ -23,8 +23,17 @@ COMMANDS = {
     "validate": "Check manifests offline and show each schedule's next runs.",
     "worker": "Run tasks.",
     "beat": "Fire a Beat from code, or else the mirrored schedules.",
-    "trigger": "Run a schedule once, now.",
     "operator": "Reconcile the three resources.",
+    "status": "Show what is stuck and why, with the queues and workers.",
+    "send": "Send one task.",
+    "inspect": "Show one task's state, arguments, result and traceback.",
+    "schedules": "List the schedules, with their last and next runs.",
+    "trigger": "Run a schedule once, now.",
+    "pause": "Start no more runs of a queue, a task or a schedule.",
+    "resume": "End a pause.",
+    "revoke": "Revoke tasks.",
+    "purge": "Revoke everything that waits in a queue.",
+    "dead": "List, show, replay or discard dead letters.",
 }
 
 

@@ -1,0 +1,89 @@
+"""`gisila dead`"""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+import msgspec
+import typer
+
+from gisila.cli import inspect
+from gisila.cli.operating import JsonFlag, Yes, confirm, connect, print_json, progress, report
+from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.output import CommandError
+from gisila.cli.table import table
+from gisila.instants import from_epoch_ms
+from gisila.operating import letters
+from gisila.operating.words import counted, shortened, some_of
+from gisila.store import Store
+from gisila.store.browse import DeadSummary, dead_summaries
+
+
+def command(
+    action: Annotated[
+        Literal["list", "show", "replay", "discard"], typer.Argument(metavar="[list|show|replay|discard]")
+    ] = "list",
+    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these.")] = None,
+    task: Annotated[str, typer.Option(metavar="NAME", help="Only those of this task.")] = "",
+    queue: Annotated[str, typer.Option(metavar="NAME", help="Only those from this queue.")] = "",
+    error: Annotated[str, typer.Option(metavar="TYPE", help="Only those with this type of error.")] = "",
+    everything: Annotated[bool, typer.Option("--all", help="Every one.")] = False,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list, newest first.")] = 20,
+    yes: Yes = False,
+    json: JsonFlag = False,
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+) -> None:
+    """List, show, replay or discard dead letters: the tasks that failed for good.
+
+    A replay queues the task again under its own id, with fresh retries.
+    """
+    if action == "show":
+        if not ids or len(ids) > 1:
+            raise CommandError("name one dead letter to show")
+        inspect.command(ids[0], json)
+        return
+    selection = letters.Selection(task, queue, error)
+    if action != "list" and not (ids or everything or any(selection)):
+        raise CommandError(f"say which to {action}: give ids, --task, --queue, --error or --all")
+    store = connect()
+    chosen = selection.of(store.run_sync(dead_summaries()))
+    if wanted := set(ids or ()):
+        chosen = [letter for letter in chosen if letter.id in wanted]
+        if missing := sorted(wanted - {letter.id for letter in chosen}):
+            raise CommandError(f"there is no such dead letter: {some_of([shortened(each, 40) for each in missing])}")
+    if action == "list":
+        _list(chosen, len(chosen) if everything else limit, json)
+    else:
+        _act(store, action, chosen, yes=yes or (action == "replay" and bool(ids)), as_json=json)
+
+
+def _list(chosen: Sequence[DeadSummary], limit: int, as_json: bool) -> None:
+    shown = chosen[:limit]
+    if as_json:
+        described = [msgspec.structs.asdict(letter) | {"at": from_epoch_ms(letter.at)} for letter in shown]
+        print_json({"total": len(chosen), "letters": described})
+    elif not chosen:
+        print("No dead letters.")
+    else:
+        rows = [
+            (each.id, f"{from_epoch_ms(each.at):%Y-%m-%d %H:%M:%S}", each.task, each.queue, _error(each))
+            for each in shown
+        ]
+        print("\n".join(table(("ID", "FAILED (UTC)", "TASK", "QUEUE", "ERROR"), rows)))
+        if len(shown) < len(chosen):
+            causes = [(count, newest.task, _error(newest)) for newest, count in letters.causes_of(chosen)[:10]]
+            print(f"\nThose are the newest {len(shown):,} of {len(chosen):,}. The commonest causes:\n")
+            print("\n".join(table(("COUNT", "TASK", "NEWEST ERROR"), causes, right=["COUNT"])))
+
+
+def _error(letter: DeadSummary) -> str:
+    return shortened(str(letter.error), 80)
+
+
+def _act(store: Store, action: str, chosen: Sequence[DeadSummary], *, yes: bool, as_json: bool) -> None:
+    if chosen:
+        confirm(f"{action} {counted(len(chosen), 'dead letter')} in {store.namespace}", yes=yes)
+    with progress(f"{action.title()}ing") as on_progress:
+        count = store.run_sync((letters.replay if action == "replay" else letters.discard)(chosen, on_progress))
+    left = f" {len(chosen) - count:,} were malformed or already gone." if count < len(chosen) else ""
+    report(as_json, {f"{action}ed": count}, f"{action.title()}ed {counted(count, 'dead letter')}.{left}")

@@ -1,0 +1,71 @@
+"""`gisila inspect`"""
+
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from gisila.cli.operating import JsonFlag, connect, print_json
+from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.output import CommandError
+from gisila.cli.table import fields, indented
+from gisila.instants import from_epoch_ms, to_iso
+from gisila.operating.glimpse import describe_arguments
+from gisila.operating.tasks import TaskDetails, read_details
+from gisila.operating.words import shortened, span
+
+_LONGEST_VALUE = 4000
+
+
+def command(
+    task_id: Annotated[str, typer.Argument(metavar="ID", help="The task.")],
+    json: JsonFlag = False,
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+) -> None:
+    """Show one task: its state, arguments, result and traceback."""
+    details = connect().run_sync(read_details(task_id))
+    if not details.state:
+        raise CommandError(f"{task_id} was not found: it is deep in a backlog, its result has expired, or it never was")
+    print_json(_for_scripts(details)) if json else print("\n".join(_describe(details)))
+
+
+def _describe(details: TaskDetails) -> list[str]:
+    message, run = details.message, details.last_run
+    lines = fields(
+        ("Id", details.id),
+        ("Task", details.task),
+        ("State", f"{details.state}" + (f" (dead letter: {details.dead_reason})" if details.dead_reason else "")),
+        ("Queue", details.queue),
+        ("Worker", details.worker),
+        ("Schedule", message and message.schedule),
+        ("Queued", to_iso(from_epoch_ms(message.at)) if message and message.at else None),
+        ("Due", to_iso(from_epoch_ms(message.due)) if message and message.due else None),
+        ("Retries", (message and message.retries) or None),
+        ("Last run", run and f"{run.outcome} after {span(run.seconds)}, at {to_iso(from_epoch_ms(run.ended))}"),
+        ("Arguments", message and shortened(describe_arguments(message), _LONGEST_VALUE)),
+        ("Message", None if message else shortened(details.unread_message, _LONGEST_VALUE)),
+        ("Note", message and message.note),
+        ("Result", details.result and shortened(details.result, _LONGEST_VALUE)),
+        ("Error", details.error),
+    )
+    return lines + (["", *indented(details.error.traceback)] if details.error and details.error.traceback else [])
+
+
+def _for_scripts(details: TaskDetails) -> dict[str, Any]:
+    message = details.message
+    return {
+        "id": details.id,
+        "task": details.task,
+        "state": details.state,
+        "queue": details.queue,
+        "worker": details.worker,
+        "args": message and message.args,
+        "kwargs": message and message.kwargs,
+        "headers": message and message.headers,
+        "retries": message and message.retries,
+        "unread_message": None if message else details.unread_message,
+        "result": details.result and msgspec.json.decode(details.result),
+        "error": details.error,
+        "dead_reason": details.dead_reason or None,
+    }

@@ -1,0 +1,35 @@
+"""`gisila purge`"""
+
+from typing import Annotated
+
+import typer
+
+from gisila.cli.operating import JsonFlag, Yes, confirm, connect, progress, report
+from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.output import CommandError
+from gisila.names import check_name
+from gisila.operating.pausing import doubt_about
+from gisila.operating.words import counted
+from gisila.store.demand import read_demand
+from gisila.store.purge import purge
+from gisila.store.samples import backlog_of
+
+
+def command(
+    queue: Annotated[str, typer.Argument(metavar="QUEUE", help="The queue to empty.")],
+    yes: Yes = False,
+    json: JsonFlag = False,
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+) -> None:
+    """Revoke every task that is ready, delayed or held in a queue. Running tasks go on."""
+    store = connect()
+    if doubt := store.run_sync(doubt_about("queue", check_name(queue, "queue"))):
+        raise CommandError(doubt)
+    counts = store.run_sync(read_demand([queue])).queues[queue]
+    purged = 0
+    if waiting := backlog_of(counts) + counts.delayed:
+        confirm(f"revoke the {counted(waiting, 'waiting task')} in {queue}, in {store.namespace}", yes=yes)
+        with progress("Purging") as on_progress:
+            purged = store.run_sync(purge(queue, on_progress))
+    report(json, {"queue": queue, "purged": purged}, f"Purged {counted(purged, 'task')} from {queue}.")

@@ -1,0 +1,85 @@
+"""`gisila schedules`"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from gisila.cli.operating import JsonFlag, connect, print_json
+from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.table import fields, table
+from gisila.instants import from_epoch_ms, to_epoch_ms
+from gisila.operating import timetable
+from gisila.operating.words import relative, shortened
+from gisila.store import Store, schedules
+from gisila.store.schedule_state import ScheduleState
+
+_COMING = 5
+
+
+def command(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this one, with its recent runs.")] = None,
+    only: Annotated[timetable.Only | None, typer.Option(help="List only those in this trouble.")] = None,
+    json: JsonFlag = False,
+    redis_url: RedisUrl = None,
+    namespace: Namespace = None,
+) -> None:
+    """List the schedules, from resources and from code, with their last and next runs."""
+    store = connect()
+    now = store.run_sync(schedules.read_clock()).now
+    if name is not None:
+        _show(store, store.run_sync(schedules.find_schedule(name)), now, json)
+        return
+    ids = store.run_sync(timetable.matching_ids("", only, now))
+    states = list(filter(None, store.run_sync(schedules.read_schedules(ids))))
+    if json:
+        print_json([timetable.describe(state, now) for state in states])
+    else:
+        print("\n".join(_list(states, now)) if states else f"No {only + ' ' if only else ''}schedules.")
+
+
+def _list(states: Sequence[ScheduleState], now: int) -> list[str]:
+    rows = [
+        (
+            state.name,
+            state.task,
+            state.description,
+            timetable.condition_of(state, now),
+            state.last_run and relative(to_epoch_ms(state.last_run), now),
+            state.next_run and relative(to_epoch_ms(state.next_run), now),
+            state.missed,
+            state.last_outcome and shortened(state.last_outcome.error or state.last_outcome.state, 60),
+        )
+        for state in states
+    ]
+    return table(("NAME", "TASK", "SCHEDULE", "STATE", "LAST", "NEXT", "MISSED", "OUTCOME"), rows, right=["MISSED"])
+
+
+def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
+    entry = store.run_sync(timetable.read_entries([state.id])).get(state.id)
+    coming = list(map(from_epoch_ms, timetable.coming_runs(state, entry, store.namespace, timetable.NEVER, _COMING)))
+    if as_json:
+        history = [run._asdict() for run in state.history]
+        print_json(timetable.describe(state, now) | {"coming": coming, "history": history})
+        return
+    lines = fields(
+        ("Name", state.name),
+        ("From", "a BeatSchedule" if state.is_resource else "a Beat in code"),
+        ("Task", state.task),
+        ("Queue", state.queue),
+        ("Schedule", state.description),
+        ("State", timetable.condition_of(state, now)),
+        ("Missed", state.missed),
+        ("Skipped", state.skipped),
+        ("Next (UTC)", ", ".join(map(_moment, coming))),
+    )
+    rows = [
+        (_moment(run.slot), run.state + (f" ({run.count:,} slots)" if run.count > 1 else ""), run.task_id, run.error)
+        for run in state.history
+    ]
+    print("\n".join(lines + (["", *table(("SLOT (UTC)", "OUTCOME", "TASK ID", "ERROR"), rows)] if rows else [])))
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M:%S}"

@@ -1,0 +1,41 @@
+"""A message in one line, even if it is cut short or was never a message."""
+
+import re
+from typing import NamedTuple
+
+from gisila.message import UNREADABLE, Message, decode_message, encode
+from gisila.operating.words import shortened
+
+_LONGEST_ARGUMENTS = 200
+_HEAD = re.compile(r'\{"id":"([0-9a-f]{32})","task":"([^"]*)",?(?:"args":\[)?')
+
+
+class Glimpse(NamedTuple):
+    id: str  # empty if it is malformed
+    task: str
+    arguments: str
+    retries: int = 0
+    note: str = ""
+    is_unrunnable: bool = False
+
+
+def read_message(text: str | bytes) -> Message | None:
+    try:
+        return decode_message(text)
+    except UNREADABLE:
+        return None
+
+
+def glimpse(text: str, is_whole: bool) -> Glimpse:
+    if message := read_message(text) if is_whole else None:
+        arguments = shortened(describe_arguments(message), _LONGEST_ARGUMENTS)
+        return Glimpse(message.id, message.task, arguments, message.retries, message.note, bool(message.unknown_since))
+    if head := _HEAD.match(text):
+        return Glimpse(head[1], head[2], shortened(text[head.end() :], _LONGEST_ARGUMENTS))
+    return Glimpse("", "", shortened(text, _LONGEST_ARGUMENTS))
+
+
+def describe_arguments(message: Message) -> str:
+    """Like `2, "a", unit="kg"`."""
+    keywords = (f"{name}={encode(value).decode()}" for name, value in message.kwargs.items())
+    return ", ".join([*(encode(value).decode() for value in message.args), *keywords])

@@ -1,0 +1,84 @@
+"""A namespace at one moment. `gisila status --json` prints these as they are."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from gisila.store.leases import RunningTask
+
+Level = Literal["error", "warning", "note"]
+WorkerState = Literal["idle", "working", "full", "draining", "retiring", "lost"]
+
+
+class Problem(Struct):
+    level: Level
+    kind: str
+    subject: str  # the name of a queue, task, worker or schedule, if it is about one
+    text: str
+    advice: str = ""
+
+
+class QueueStatus(Struct):
+    name: str
+    ready: int
+    held: dict[str, int]  # by task, behind its pause or rate limit
+    delayed: int
+    running: int
+    orphaned: int
+    oldest_wait_seconds: float
+    paused: bool
+    workers: int  # that take tasks from it now
+    runs_last_minute: int
+    failures_last_minute: int
+    retries_last_minute: int
+    unrunnable: str  # why the workers put off its next delayed task, if they did
+
+    @property
+    def held_count(self) -> int:
+        return sum(self.held.values())
+
+
+class WorkerStatus(Struct):
+    id: str
+    name: str
+    pool: str
+    state: WorkerState
+    queues: list[str]
+    busy: int
+    concurrency: int
+    uptime_seconds: float
+    version: str
+    running: list[RunningTask]  # the longest-running few
+
+    @property
+    def takes_tasks(self) -> bool:
+        return self.state in ("idle", "working", "full")
+
+
+class BeatStatus(Struct):
+    """For the schedules in code, or for those from resources."""
+
+    scope: Literal["code", "resources"]
+    schedules: int
+    leader: str | None
+    suspended: bool
+    overdue: list[str]  # the earliest few
+    overdue_seconds: float
+    unrouted_tasks: list[str]  # of overdue schedules; no worker has published them
+
+
+class Status(Struct):
+    namespace: str
+    redis: str
+    at: datetime
+    problems: list[Problem]
+    queues: list[QueueStatus]
+    workers: list[WorkerStatus]
+    beats: list[BeatStatus]
+    paused_tasks: list[str]
+    paused_schedules: list[str]
+    failing_schedules: list[str]
+    dead_letters: int
+    dropped_dead_letters: int
+    redis_warning: str | None

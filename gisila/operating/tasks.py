@@ -1,0 +1,119 @@
+"""All that is known about one task, and sending one."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gisila.errors import ArgumentError
+from gisila.message import UNREADABLE, DeadLetter, Failure, Message, State, is_task_id
+from gisila.operating.glimpse import read_message
+from gisila.operating.words import suggestion
+from gisila.store import Op, browse, catalog, dead, leases, results, runs
+
+_STATE_AFTER = {"succeeded": State.SUCCESS, "failed": State.FAILURE, "revoked": State.REVOKED}
+
+
+class TaskDetails(Struct):
+    id: str
+    state: State | None  # None: deep in a backlog, expired, or never sent
+    task: str = ""
+    queue: str = ""
+    worker: str = ""
+    message: Message | None = None
+    unread_message: str = ""  # where `message` is missing: its start, or the bytes of a malformed one
+    result: str | None = None  # JSON
+    error: Failure | None = None  # of the last attempt
+    last_run: runs.RecentRun | None = None
+    dead_reason: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state in (State.SUCCESS, State.FAILURE, State.REVOKED)
+
+
+class KnownTask(NamedTuple):
+    queue: str
+    pools: list[str]
+
+
+def check_task_id(text: str) -> str:
+    if not is_task_id(text):
+        raise ArgumentError(f"a task id is 32 hexadecimal digits, not {text[:40]!r}")
+    return text
+
+
+def read_details(task_id: str) -> Op[TaskDetails]:
+    record = yield from results.inspect_task(check_task_id(task_id))
+    details = TaskDetails(task_id, None if record.state is State.PENDING else record.state)
+    if run := (yield from runs.read_run(task_id)):
+        _add_run(details, run)
+    if record.message:
+        details.message, details.queue, details.worker = record.message, record.queue or "", record.worker or ""
+    elif letters := (yield from dead.read_letters([task_id])):
+        _add_letter(details, letters[0])
+    elif record.state is not State.SUCCESS and (found := (yield from browse.find_ready(task_id))):
+        details.queue, details.message = found[0], read_message(found[1])
+        details.state = details.state or State.PENDING
+    if result := record.result:
+        details.task, details.error = result.task or details.task, result.error
+        details.result = None if result.error else bytes(result.value).decode()
+    if run and not details.state:
+        details.state = _STATE_AFTER.get(run.outcome, State.PENDING)
+    if details.message:
+        details.task = details.message.task
+    if details.worker:
+        details.worker = yield from _name_of_worker(details.worker)
+    return details
+
+
+def _add_run(details: TaskDetails, run: runs.RecentRun) -> None:
+    details.last_run, details.task, details.queue, details.worker = run, run.task, run.queue, run.worker
+    details.message = read_message(run.message) if run.is_whole else None
+    details.unread_message, details.error = run.message + "…", run.error
+
+
+def _add_letter(details: TaskDetails, letter: DeadLetter) -> None:
+    details.state, details.dead_reason, details.error = State.FAILURE, letter.reason, letter.error
+    details.task, details.queue = letter.task, letter.queue
+    details.message = None if letter.reason == "malformed" else read_message(letter.message)
+    details.unread_message = letter.message.decode(errors="backslashreplace")
+
+
+def _name_of_worker(worker_id: str) -> Op[str]:
+    names = {worker.id: worker_name(worker.identity) for worker in (yield from leases.list_workers())}
+    return names.get(worker_id, f"{worker_id[:8]} (gone)")
+
+
+def worker_name(identity: leases.Identity) -> str:
+    return identity.pod or f"{identity.host}:{identity.pid}"
+
+
+def known_tasks() -> Op[dict[str, KnownTask]]:
+    """What workers have published, by name."""
+    tasks: dict[str, KnownTask] = {}
+    for pool, known in sorted((yield from catalog.read_catalogs()).items()):
+        for name, task in known.items():
+            pools = tasks.setdefault(name, KnownTask(task.queue, [])).pools
+            pools += [] if pool.startswith("local:") else [pool]
+    return dict(sorted(tasks.items()))
+
+
+def doubt_about_task(name: str) -> Op[str | None]:
+    """Why that name is probably a slip. Before any worker has published its tasks, there is no telling."""
+    known = yield from known_tasks()
+    return f"no worker knows a task named {name!r}{suggestion(name, known)}" if known and name not in known else None
+
+
+def parse_arguments(args: str, kwargs: str) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """From JSON, where an empty text means none."""
+    positional = _parse(args.strip() or "[]", list, "args is a JSON list, like [2, 3]")
+    return positional, _parse(kwargs.strip() or "{}", dict, 'kwargs is a JSON object, like {"unit": "kg"}')
+
+
+def _parse(text: str, kind: type, rule: str) -> Any:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except (*UNREADABLE, UnicodeEncodeError) as error:
+        raise ArgumentError(f"{rule}: {error}") from None
