@@ -64,17 +64,17 @@ class Replica:
         listing.result()
         self._has_started = True
 
-        # Started before kopf, which would otherwise give them five seconds to end before it lets us release the Lease.
         duties = [asyncio.create_task(duty) for duty in (self._lead(), self._watcher.list_periodically())]
         for duty in duties:
             duty.add_done_callback(lambda _: stop.set())
-        try:
-            await self._watcher.watch(stop)
-        finally:
+
+        async def resign() -> None:
             for duty in duties:
                 duty.cancel()
             await asyncio.wait(duties)
             await self._lease.release()
+
+        await self._watcher.watch(stop, resign)
         for duty in duties:
             if not duty.cancelled():
                 duty.result()

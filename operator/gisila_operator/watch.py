@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import time
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import aiohttp
@@ -54,12 +55,17 @@ class Watcher:
             await asyncio.sleep(self._settings.resync_period)
             await self.list_everything()
 
-    async def watch(self, stop: asyncio.Event) -> None:
-        """Runs kopf, which also ends on SIGTERM and then cancels every task that was started after it.
+    async def watch(self, stop: asyncio.Event, on_stop: Callable[[], Awaitable[None]]) -> None:
+        """Runs kopf until `stop` or SIGTERM. After `on_stop`, it waits five seconds for any task that is still running.
 
         Call it once the CRDs exist: kopf looks for them only once, because watching for them needs a ClusterRole.
         """
+
+        async def clean_up(**_: Any) -> None:
+            await on_stop()
+
         registry = kopf.OperatorRegistry()
+        kopf.on.cleanup(registry=registry)(clean_up)
         kopf.on.login(registry=registry)(self._log_in)
         for kind in WATCHED:
             kopf.on.event(kind.api_version, kind.plural, id=kind.plural, registry=registry)(self._on_event)

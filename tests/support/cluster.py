@@ -72,6 +72,10 @@ class Cluster:
     def delete(self, kind, name, **options):
         self.request("DELETE", self.path(kind, name), **options)
 
+    def events(self, name, reason=None):
+        about = [each for each in self.list("events") if each["involvedObject"]["name"] == name]
+        return [each for each in about if reason in (None, each["reason"])]
+
     def condition(self, kind, name, type_="Ready"):
         """That condition of the object's current generation, or {}."""
         found = self.get(kind, name) or {}
