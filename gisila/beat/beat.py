@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from typing import Any, Unpack
 
 from gisila.app import GisilaQueue
@@ -40,7 +41,6 @@ class Beat(Ticker):
         self._entries: dict[str, BeatEntry] = {}
         self._given_lock = lock
         self._given_state_store = state_store
-        self._source: CodeEntries | None = None
         with suppress(NotConfigured):  # an app from the environment is checked on first use
             self._check_namespaces()
 
@@ -60,17 +60,11 @@ class Beat(Ticker):
     def state_store(self) -> BeatStateStore:
         return self.source.state_store
 
-    @property
+    @cached_property
     def source(self) -> CodeEntries:
-        if self._source and self._source.store is self.app.store:
-            return self._source
+        """Made on first use, since an app from the environment may have no Redis at import."""
         self._check_namespaces()
-        if self._source:  # a test harness has given the app another store, which has no past
-            self._term = None
-            for entry in self._entries.values():
-                entry.last_run = None
-        self._source = CodeEntries(self.app, self._entries, self._given_lock, self._given_state_store)
-        return self._source
+        return CodeEntries(self.app, self._entries, self._given_lock, self._given_state_store)
 
     def register(self, entry: BeatEntry) -> BeatEntry:
         if entry.name in self._entries:

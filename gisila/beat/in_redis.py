@@ -23,13 +23,12 @@ class InRedis:
     ) -> None:
         """Give a URL, or a host and port with `options` out of db, username, password and tls.
 
-        `prefix` is the namespace.
+        `prefix` is the namespace. An app's `store` will also do, and is left open.
         """
         if url is not None and (options or (host, port) != ("127.0.0.1", 6379)):
             raise ArgumentError("give either a URL, or a host, port and options")
-        self.store = (
-            url.sibling() if isinstance(url, Store) else Store.connect(url or _url(host, port, options), prefix)
-        )
+        self._owns_store = not isinstance(url, Store)
+        self.store = url if isinstance(url, Store) else Store.connect(url or _url(host, port, options), prefix)
         self.namespace = self.store.namespace
 
     def is_in(self, store: Store) -> bool:
@@ -42,7 +41,8 @@ class InRedis:
         )
 
     async def close(self) -> None:
-        await self.store.close()
+        if self._owns_store:
+            await self.store.close()
 
 
 def _url(host: str, port: int, options: Mapping[str, Any] | None) -> str:

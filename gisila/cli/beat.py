@@ -9,15 +9,14 @@ from typing import Annotated
 
 import typer
 
-from gisila.app import GisilaQueue
 from gisila.beat import Beat, MirroredBeat
 from gisila.cli.loading import load
+from gisila.cli.operating import connect
 from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl, duration_option
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
 from gisila.probes import serve_probes
 
-_PATIENCE_SECONDS = 2  # the loop tries again by itself, and must notice SIGTERM while Redis is away
 log = logging.getLogger("gisila.beat")
 
 
@@ -39,7 +38,7 @@ def command(
     if lock_ttl is not None and not lock_ttl:
         raise CommandError("--lock-ttl must be longer than zero")
     configure_logging(log_format, log_level)
-    beat = load(target, Beat) if target else MirroredBeat(GisilaQueue.from_env(timeout=_PATIENCE_SECONDS).store)
+    beat = load(target, Beat) if target else MirroredBeat(connect())
     beat.lock_ttl = lock_ttl or beat.lock_ttl
     source = beat.source
     source.emits_events |= events

@@ -1,13 +1,12 @@
 """`gisila trigger`"""
 
-import json
 import time
 from datetime import timedelta
 from typing import Annotated, Literal
 
 import typer
 
-from gisila.app import GisilaQueue
+from gisila.cli.operating import JsonFlag, connect, report
 from gisila.cli.options import Namespace, RedisUrl, duration_option
 from gisila.store import Store
 from gisila.store.schedule_state import ScheduleState, scope_of
@@ -21,7 +20,7 @@ def command(
     wait: Annotated[timedelta, duration_option("How long to wait for the beat to take it.", "3s")] = timedelta(
         seconds=3
     ),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")] = False,
+    as_json: JsonFlag = False,
     redis_url: RedisUrl = None,
     namespace: Namespace = None,
 ) -> None:
@@ -29,7 +28,7 @@ def command(
 
     Exits with 1 if there will be no run, as when concurrencyPolicy is Forbid and the last run is not over.
     """
-    store = GisilaQueue.from_env().store
+    store = connect()
     try:
         state = store.run_sync(find_schedule(schedule))
         task_id = store.run_sync(trigger_schedule(state.id))
@@ -37,7 +36,7 @@ def command(
     finally:
         store.close_sync()
     facts = {"schedule": state.id, "task": state.task, "id": task_id, "result": result}
-    print(json.dumps(facts) if as_json else f"{state.name}: {words}")
+    report(as_json, facts, f"{state.name}: {words}")
     if result in ("skipped", "removed"):
         raise typer.Exit(1)
 

@@ -1,0 +1,243 @@
+"""The locks and state stores of a Beat in code: Redis's, none, and a user's own."""
+
+import asyncio
+from datetime import timedelta
+from urllib.parse import urlsplit
+
+import pytest
+
+from gisila import (
+    Beat,
+    BeatLock,
+    BeatStateStore,
+    GisilaQueue,
+    NoopBeatLock,
+    NoopBeatStateStore,
+    RedisBeatLock,
+    RedisBeatStateStore,
+    Schedule,
+)
+from gisila.store.schedules import list_schedules
+from tests.beat.support import TASK, OnOddMinutes, at, cron, sent, slots
+from tests.support.waiting import eventually
+
+MINUTE = timedelta(minutes=1)
+
+
+class OwnLock(BeatLock):
+    def __init__(self):
+        self.is_free = True
+        self.calls = []
+
+    async def acquire(self, owner, ttl):
+        self.calls.append(("acquire", owner, ttl))
+        return self.is_free
+
+    async def release(self, owner):
+        self.calls.append(("release", owner))
+
+    async def close(self):
+        self.calls.append(("close",))
+
+
+class OwnStateStore(BeatStateStore):
+    def __init__(self, **times):
+        self.times = times
+        self.reads = 0
+        self.is_closed = False
+
+    async def get_last_run(self, entry_name):
+        self.reads += 1
+        return self.times.get(entry_name)
+
+    async def set_last_run(self, entry_name, at):
+        self.times[entry_name] = at
+
+    async def close(self):
+        self.is_closed = True
+
+
+def beat_of(app, schedule=None, name="report", **options):
+    beat = Beat(app, **options)
+    beat.schedule(name, TASK, schedule or Schedule.every(60))
+    return beat
+
+
+def test_an_app_on_redis_brings_its_lock_and_state_store_and_one_in_memory_none(app):
+    assert (type(Beat(app).lock), type(Beat(app).state_store)) == (RedisBeatLock, RedisBeatStateStore)
+    beat = Beat(GisilaQueue.memory())
+    assert (type(beat.lock), type(beat.state_store)) == (NoopBeatLock, NoopBeatStateStore)
+
+
+def test_a_lock_or_state_store_in_another_namespace_is_refused(app, redis_url):
+    with pytest.raises(ValueError, match="its lock's is 'other'"):
+        Beat(app, lock=RedisBeatLock(redis_url, prefix="other"))
+    with pytest.raises(ValueError, match="its state store's is 'other'"):
+        Beat(app, state_store=RedisBeatStateStore(redis_url, prefix="other"))
+    assert Beat(app, lock=RedisBeatLock(redis_url, prefix=app.namespace)).namespace == app.namespace
+
+
+async def test_the_noop_lock_and_state_store():
+    lock, state_store = NoopBeatLock(), NoopBeatStateStore()
+    assert [await lock.acquire(owner, MINUTE) for owner in "ab"] == [True, True]
+    await state_store.set_last_run("report", at("09:00"))
+    assert await state_store.get_last_run("report") is None
+
+
+async def test_only_its_owner_renews_or_releases_the_redis_lock(redis_url, raw_redis, namespace):
+    lock = RedisBeatLock(host="127.0.0.1", port=urlsplit(redis_url).port, options={"db": 0}, prefix=namespace)
+    key = f"{{{namespace}}}:beat:lock"
+    assert await lock.acquire("a", MINUTE)
+    assert not await lock.acquire("b", 9 * MINUTE)
+    await lock.release("b")
+    assert raw_redis.get(key) == b"a"
+    assert 0 < raw_redis.pttl(key) <= 60_000
+    assert await lock.acquire("a", 5 * MINUTE)
+    assert raw_redis.pttl(key) > 60_000
+    await lock.release("a")
+    assert await lock.acquire("b", MINUTE)
+    await lock.close()
+
+
+async def test_the_redis_state_store_is_a_hash_of_utc_times(redis_url, raw_redis, namespace):
+    state_store = RedisBeatStateStore(redis_url, prefix=namespace)
+    assert await state_store.get_last_run("report") is None
+    await state_store.set_last_run("report", at("09:00").astimezone(Schedule.daily_at(0, tz="Asia/Tokyo").zone))
+    assert raw_redis.hgetall(f"{{{namespace}}}:beat:lastrun") == {b"report": b"2097-01-07T09:00:00Z"}
+    assert await state_store.get_last_run("report") == at("09:00")
+    await state_store.close()
+
+
+async def test_a_stored_last_run_is_honoured_and_replaced(app):
+    beat = beat_of(app)
+    await beat.state_store.set_last_run("report", at("09:00"))
+    await beat.tick(at("09:00:30"))
+    assert (sent(app.store), beat.entries[0].last_run) == ([], at("09:00"))
+    await beat.tick(at("09:01:10"))
+    assert len(sent(app.store)) == 1
+    assert await beat.state_store.get_last_run("report") == at("09:01:10")
+
+
+async def test_a_standby_fires_nothing_until_the_leader_stops(app):
+    leader, standby = beat_of(app, id="a"), beat_of(app, id="b")
+    await leader.tick(at("09:00"))
+    await standby.tick(at("09:01"))
+    await standby.stop()  # does not free a lock that it never held
+    await standby.tick(at("09:01"))
+    assert slots(app.store) == [at("09:00")]
+    await leader.stop()
+    await standby.tick(at("09:00:30"))
+    await standby.tick(at("09:01"))
+    assert slots(app.store) == [at("09:01")]
+
+
+async def test_a_dead_leader_is_replaced_when_its_lock_lapses(app):
+    await beat_of(app, id="a", lock_ttl=0.2).tick(at("09:00"))
+    sent(app.store)
+    standby = beat_of(app, id="b")
+
+    async def fires():
+        await standby.tick(at("09:01"))
+        return slots(app.store)
+
+    assert await eventually(fires) == [at("09:01")]
+
+
+@pytest.mark.parametrize(
+    "schedule", [Schedule.every(60), cron("* * * * *"), OnOddMinutes()], ids=lambda each: type(each).__name__
+)
+async def test_a_beat_killed_just_after_firing_does_not_fire_again(app, schedule):
+    await beat_of(app, schedule).tick(at("09:01"))
+    await beat_of(app, schedule).tick(at("09:01:20"))
+    assert slots(app.store) == [at("09:01")]
+
+
+async def test_restarts_keep_runs_one_interval_apart(app):
+    for seconds in range(0, 181, 20):
+        beat = beat_of(app)
+        await beat.tick(at("09:00") + timedelta(seconds=seconds))
+        await beat.stop()
+    assert slots(app.store) == [at("09:00"), at("09:01"), at("09:02"), at("09:03")]
+
+
+@pytest.mark.parametrize("schedule", [cron("* * * * *"), OnOddMinutes()], ids=lambda each: type(each).__name__)
+async def test_beats_with_no_lock_still_fire_once_through_the_redis_state_store(app, schedule):
+    beats = [beat_of(app, schedule, lock=NoopBeatLock()) for _ in range(3)]
+    for moment in ("09:01", "09:01:30", "09:03"):
+        await asyncio.gather(*[beat.tick(at(moment)) for beat in beats])
+    assert slots(app.store) == [at("09:01"), at("09:03")]
+
+
+async def test_without_a_state_store_a_restart_fires_an_interval_at_once(app):
+    for moment in ("09:00", "09:00:10"):
+        await beat_of(app, state_store=NoopBeatStateStore()).tick(at(moment))
+    assert slots(app.store) == [at("09:00"), at("09:00:10")]
+
+
+async def test_a_new_release_drops_old_entries_and_does_not_fire_for_a_new_time_that_has_passed(app):
+    old = beat_of(app, cron("51 11 * * *"))
+    old.schedule("dropped", TASK, cron("0 0 * * *"))
+    await old.tick(at("11:51"))
+    await beat_of(app, cron("51 14 * * *")).tick(at("10:00", 1))
+    assert slots(app.store) == [at("11:51")]
+    [state] = app.store.run_sync(list_schedules())
+    assert (state.name, state.missed, state.next_run) == ("report", 0, at("14:51", 1))
+
+
+async def test_own_lock_is_renewed_on_every_tick_then_released_and_closed(store):
+    lock, state_store = OwnLock(), OwnStateStore()
+    beat = beat_of(GisilaQueue(store), lock=lock, state_store=state_store, id="me", lock_ttl=60)
+    await beat.tick(at("09:00"))
+    await beat.tick(at("09:00:01"))
+    await beat.stop()
+    assert lock.calls == [("acquire", "me", MINUTE), ("acquire", "me", MINUTE), ("release", "me"), ("close",)]
+    assert (state_store.times, state_store.is_closed) == ({"report": at("09:00")}, True)
+    assert (await beat.app.send(TASK)).id  # the app is still open
+
+
+async def test_own_state_store_is_read_at_first_and_whenever_the_lead_is_regained(store):
+    lock, state_store = OwnLock(), OwnStateStore(report=at("09:00"))
+    beat = beat_of(GisilaQueue(store), lock=lock, state_store=state_store)
+    await beat.tick(at("09:00:10"))
+    await beat.tick(at("09:00:20"))
+    assert state_store.reads == 1
+
+    lock.is_free = False
+    await beat.tick(at("09:01"))
+    state_store.times["report"] = at("09:01")  # by the other leader
+    lock.is_free = True
+    await beat.tick(at("09:01:30"))
+    await beat.tick(at("09:02"))
+    assert (slots(store), state_store.reads) == ([at("09:02")], 2)
+
+
+async def test_own_state_store_that_fails_repeats_a_run_rather_than_losing_it(store, caplog):
+    class Forgetful(OwnStateStore):
+        async def set_last_run(self, entry_name, at):
+            raise OSError("disk full")
+
+    app = GisilaQueue(store)
+    beat = beat_of(app, cron("0 9 * * *"), state_store=Forgetful())
+    await beat.tick(at("09:00"))
+    await beat.tick(at("09:00:10"))
+    assert len(sent(store)) == 1
+    assert "disk full" in caplog.text
+    await beat_of(app, cron("0 9 * * *"), state_store=Forgetful()).tick(at("09:00:20"))
+    assert len(sent(store)) == 1
+
+
+async def test_a_tick_does_nothing_while_another_runs(store):
+    entered, leave = asyncio.Event(), asyncio.Event()
+
+    class Slow(OwnLock):
+        async def acquire(self, owner, ttl):
+            entered.set()
+            return await leave.wait()
+
+    beat = beat_of(GisilaQueue(store), lock=Slow())
+    first = asyncio.create_task(beat.tick(at("09:00")))
+    await entered.wait()
+    await beat.tick(at("09:05"))
+    leave.set()
+    await first
+    assert (slots(store), beat.entries[0].last_run) == ([at("09:00")], at("09:00"))
