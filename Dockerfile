@@ -20,6 +20,6 @@ FROM python:3.13-slim
 RUN python -m compileall -q -j 0 -x '/(site-packages|test|lib2to3)/' /usr/local/lib/python3.13
 COPY --from=build /opt/gisila /opt/gisila
 ENV PATH=/opt/gisila/bin:$PATH PYTHONUNBUFFERED=1
-USER 65532:65532
+USER 65534:65534
 ENTRYPOINT ["gisila"]
 CMD ["operator"]

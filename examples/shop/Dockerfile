@@ -16,5 +16,5 @@ RUN pip install --no-deps --force-reinstall .
 
 WORKDIR /app
 COPY examples/shop/shop.py .
-USER 65532:65532
+USER 65534:65534
 CMD ["gisila", "worker", "shop:app"]

@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
 import kopf
@@ -73,6 +73,7 @@ class Watcher:
             registry=registry,
             settings=self._kopf_settings(),
             standalone=True,  # kopf's peering is no lock; the Lease is
+            identity=cast(Any, "gisila"),  # or it asks for the name of a user who may have none
             clusterwide=not self._settings.watch_namespaces,
             namespaces=self._settings.watch_namespaces,
             stop_flag=stop,

@@ -12,7 +12,7 @@ from gisila_operator.manifests.secrets import NAMESPACE_KEY, URL_KEY, Connection
 from gisila_operator.settings import OwnImage
 
 HTTP_PORT = 8088
-NON_ROOT_USER = 65532
+NON_ROOT_USER = 65534  # `nobody`: images know it, and libraries that ask for the user's name fail on one they do not
 _RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 READ_ONLY = _RESTRICTED | {"readOnlyRootFilesystem": True}
 

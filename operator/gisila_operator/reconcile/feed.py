@@ -10,6 +10,7 @@ from gisila.store.schedules import ChangeCursor, schedule_changes
 class Feed:
     def __init__(self, reread_period: float) -> None:
         self.states: dict[str, ScheduleState] = {}
+        self.lost: dict[str, ScheduleState] = {}  # as they were before Redis lost them
         self._reread_period = reread_period
         self._store: Store | None = None
         self._cursor: ChangeCursor | None = None
@@ -24,6 +25,7 @@ class Feed:
         changed = {name for name, state in fresh.items() if self.states.get(name) != state}
         is_complete = is_due or changes.emptied
         if is_complete:
+            self.lost = {name: state for name, state in self.states.items() if name not in fresh}
             self.states = {}
             self._reread_at = time.monotonic() + self._reread_period
         self.states |= fresh

@@ -5,8 +5,9 @@ Writing status is left to `schedules.py`, so that a new schedule never waits beh
 
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
-from gisila.entry import MirroredEntry
+from gisila.entry import MirroredEntry, Recorded
 from gisila.errors import StoreError
 from gisila.resources import TRIGGER_ANNOTATION, ScheduleResource, SpecError
 from gisila.store.catalog import forget_catalog, read_catalogs
@@ -129,9 +130,13 @@ class Mirror:
         if body is None or is_leaving(body) or parent_of(body) != self._queue:
             return None
         try:
-            return ScheduleResource.from_object(body).mirrored()
+            entry = ScheduleResource.from_object(body).mirrored()
         except SpecError:
             return None
+        lost = self.feed.lost.get(entry.entry.name)
+        if lost and lost.uid == entry.uid:  # its status may lag behind that
+            return replace(entry, recorded=Recorded(lost.last_run, lost.missed, lost.skipped, lost.trigger))
+        return entry
 
     async def _remove(self, link: Link, state: ScheduleState) -> None:
         """Asks the API server after having read Redis, so a cache that lags can never remove a newer entry."""
