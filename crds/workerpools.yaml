@@ -321,6 +321,14 @@ spec:
                 description: How long a new pod was measured to take until it is ready. Pods are started this far
                   ahead of known work.
                 type: string
+              provenTemplate:
+                description: The digest of the latest pod template that has given a ready pod. With another, the
+                  pool does not go to zero.
+                type: string
+              unusedReplicas:
+                description: The `spec.replicas` that `autoscale` overrides. If `autoscale` is removed and that
+                  value stays, the pool comes down to it only as work allows.
+                type: integer
               pausedQueues:
                 description: Those of the pool's queues that are held by `gisila pause`.
                 type: array

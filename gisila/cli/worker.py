@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterable
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -19,6 +20,7 @@ from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUr
 from gisila.cli.output import print_error
 from gisila.logs import configure_logging
 from gisila.probes import serve_probes
+from gisila.termination_log import naming_worker
 from gisila.worker import Worker
 from gisila.worker.settings import QueueOrder
 from gisila.worker.worker import WorkerWedged
@@ -45,6 +47,9 @@ def command(
     events: Annotated[bool, typer.Option("--events", help="Report lifecycle events.")] = False,
     pool: Annotated[str, typer.Option(help="The WorkerPool that this worker belongs to.")] = "",
     pod: Annotated[str, typer.Option(help="The pod that this worker runs in.")] = "",
+    termination_log: Annotated[
+        Path | None, typer.Option(help="The container's termination message, where a killed worker leaves its id.")
+    ] = None,
     redis_url: RedisUrl = None,
     namespace: Namespace = None,
     http_port: HttpPort = None,
@@ -73,7 +78,7 @@ def command(
         http_port, live=worker.why_not_live, ready=worker.why_not_ready, metrics=lambda: _metrics(worker)
     )
     with probes, _runner() as runner:
-        runner.run(_work(worker))
+        runner.run(_work(worker, termination_log))
 
 
 def _metrics(worker: Worker) -> Iterable[Any]:
@@ -90,7 +95,7 @@ def _runner() -> asyncio.Runner:
     return asyncio.Runner(loop_factory=uvloop.new_event_loop)
 
 
-async def _work(worker: Worker) -> None:
+async def _work(worker: Worker, termination_log: Path | None) -> None:
     loop, asked = asyncio.get_running_loop(), threading.Event()
 
     def on_signal(*_: object) -> None:
@@ -101,7 +106,8 @@ async def _work(worker: Worker) -> None:
         signal.signal(number, on_signal)
     status = 0
     try:
-        await worker.run()
+        with naming_worker(termination_log) as worker.on_lease:
+            await worker.run()
     except WorkerWedged as error:
         print_error(str(error))
         status = 1

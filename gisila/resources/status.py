@@ -82,6 +82,11 @@ class PoolStatus(Status, frozen=True, kw_only=True):
     """When the autoscaler last changed the size."""
     startup_time: str | None = None
     """How long a new pod was measured to take until it is ready. Pods are started this far ahead of known work."""
+    proven_template: str | None = None
+    """The digest of the latest pod template that has given a ready pod. With another, the pool does not go to zero."""
+    unused_replicas: int | None = None
+    """The `spec.replicas` that `autoscale` overrides. If `autoscale` is removed and that value stays, the pool comes
+    down to it only as work allows."""
     paused_queues: tuple[str, ...] = ()
     """Those of the pool's queues that are held by `gisila pause`."""
 

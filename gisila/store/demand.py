@@ -1,13 +1,16 @@
 """How much work each queue has. This needs no live worker."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
+from gisila.message import encode
 from gisila.store.request import Op, Script, pairs
 
 _DEMAND = Script("demand")
+_PEEK = Script("peek")
 _STAMP = re.compile(rb'"(?:at|due)":([0-9]+)\}\Z')
 
 
@@ -33,6 +36,7 @@ class QueueDemand(Struct):
     oldest_wait: int
     is_paused: bool
     counters: Counters
+    workers: int = 0  # with a live lease
 
 
 class Demand(Struct):
@@ -40,21 +44,41 @@ class Demand(Struct):
     queues: dict[str, QueueDemand]
     paused_queues: list[str]
     paused_tasks: list[str]
+    catalogs: list[str] = []  # the pools that have published their tasks
 
 
-def read_demand(queues: Sequence[str] = (), horizon: int = 0) -> Op[Demand]:
-    """For the named queues, or for all."""
-    now, pauses, *rows = yield _DEMAND(horizon, *queues)
+class Sample(NamedTuple):
+    size: int
+    tasks: list[str]  # of a few evenly spaced messages
+
+
+class RunTotals(NamedTuple):
+    runs: int
+    seconds: float
+
+
+class Peek(NamedTuple):
+    ready: Sample
+    due: Sample  # delayed messages whose time has come
+    soon: Sample
+    totals: dict[str, RunTotals]  # by task, for those that have ever ended in this queue
+
+
+def read_demand(
+    queues: Sequence[str] = (), horizon: int = 0, *, watch: Sequence[str] = (), wait: float = 0
+) -> Op[Demand]:
+    """For the named queues, or for all. First waits up to `wait` for work in one of `watch`, which have no worker."""
+    bells = [f"queue:{queue}" for queue in watch]
+    now, pauses, catalogs, *rows = yield _DEMAND(horizon, encode(watch), *queues, bells=bells, wait=wait)
     paused: dict[str, list[str]] = {"queue": [], "task": []}
     for pause in sorted(pauses):
         kind, _, name = pause.decode().partition(":")
         paused[kind].append(name)
-    demand = Demand(now, {}, paused["queue"], paused["task"])
-    for name, ready, due, soon, delayed, earliest, running, orphaned, oldest, counters, held in sorted(rows):
+    demand = Demand(now, {}, paused["queue"], paused["task"], [pool.decode() for pool in catalogs])
+    for name, ready, due, soon, delayed, earliest, running, orphaned, workers, oldest, counters, held in sorted(rows):
         next_due = int(float(earliest)) if earliest else None
         stamp = _STAMP.search(oldest)
         waiting_since = min(int(stamp[1]) if stamp else now, next_due or now)
-        totals = pairs(counters)
         demand.queues[name.decode()] = QueueDemand(
             name=name.decode(),
             ready=ready + due,
@@ -66,6 +90,15 @@ def read_demand(queues: Sequence[str] = (), horizon: int = 0) -> Op[Demand]:
             held={task: int(count) for task, count in pairs(held).items() if count},
             oldest_wait=max(0, now - waiting_since),
             is_paused=name.decode() in demand.paused_queues,
-            counters=Counters(*(int(totals.get(field, 0)) for field in Counters.__struct_fields__)),
+            counters=Counters(*(int(total or 0) for total in counters)),
+            workers=workers,
         )
     return demand
+
+
+def peek(queue: str, horizon: int, tasks: Iterable[str] = ()) -> Op[Peek]:
+    """What kind of work a queue has. The totals cover the sampled tasks and `tasks`."""
+    reply = yield _PEEK(queue, horizon, *tasks)
+    ready, due, soon = (Sample(size, [task.decode(errors="replace") for task in found]) for size, found in reply[:3])
+    totals = {task.decode(): RunTotals(int(runs), int(microseconds) / 1e6) for task, runs, microseconds in reply[3:]}
+    return Peek(ready, due, soon, totals)

@@ -36,14 +36,16 @@ class Meter:
 
 
 def totals_by_queue(meters: Mapping[tuple[str, str], Meter]) -> dict[str, Counter[str]]:
-    """Under the names of the store's Counters."""
+    """Under the names of the store's Counters, and each task's own for the autoscaler."""
     totals: dict[str, Counter[str]] = {}
-    for (queue, _), meter in list(meters.items()):
+    for (queue, task), meter in list(meters.items()):
+        runs, microseconds = sum(meter.by_duration), int(meter.seconds * 1e6)
         totals.setdefault(queue, Counter()).update(
-            runs=sum(meter.by_duration),
+            {f"runs|{task}": runs, f"run_microseconds|{task}": microseconds},
+            runs=runs,
             failed=meter.endings["failed"],
             retried=meter.endings["retried"],
-            run_microseconds=int(meter.seconds * 1e6),
+            run_microseconds=microseconds,
             wait_milliseconds=meter.waited,
         )
     return totals

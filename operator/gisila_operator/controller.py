@@ -4,6 +4,7 @@ import asyncio
 from functools import partial
 
 from gisila.resources import TRIGGER_ANNOTATION
+from gisila_operator.autoscale.watcher import DemandWatcher
 from gisila_operator.cache import Cache
 from gisila_operator.children import Children
 from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Object, Ref, is_leaving, parent_of, ref_of
@@ -23,7 +24,9 @@ from gisila_operator.workqueue import WorkQueue
 class Controller:
     def __init__(self, settings: Settings, lease: Lease, kube: Kube, cache: Cache) -> None:
         links = Links(self._on_link_change)
-        self._context = Context(settings, lease, kube, cache, Children(kube, cache), Reporter(kube, cache), links)
+        demand = DemandWatcher(links, lease, settings.poll_period, lambda pool: self._pools.add(pool))
+        children, reporter = Children(kube, cache), Reporter(kube, cache)
+        self._context = Context(settings, lease, kube, cache, children, reporter, links, demand)
         self._mirrors: dict[Ref, Mirror] = {}
         schedules = ScheduleReporter(self._context, self._mirrors)
         self._queues = WorkQueue("queue", partial(reconcile_queue, self._context))
@@ -39,7 +42,7 @@ class Controller:
     async def aclose(self) -> None:
         self._context.cache.listener = None
         self._progress.cancel()
-        work_queues = (self._queues, self._pools, self._mirroring, self._reporting)
+        work_queues = (self._queues, self._pools, self._mirroring, self._reporting, self._context.demand)
         await asyncio.gather(self._progress, *(each.close() for each in work_queues), return_exceptions=True)
         await self._context.links.close()
 

@@ -22,8 +22,8 @@ def judge_rollout(workload: Object, pods: Iterable[Object], role: str, needed: i
         return ready("Running", counts) if desired else ready("ScaledToZero", f"No {role} pods are wanted")
 
     # An old pod's fault is most likely what the new template mends.
-    template = _template_of(workload["spec"]["template"])
-    faults = [fault for pod in pods if _template_of(pod) == template and (fault := _pod_fault(pod))]
+    template = template_of(workload["spec"]["template"])
+    faults = [fault for pod in pods if template_of(pod) == template and (fault := _pod_fault(pod))]
     if status.get("observedGeneration") == workload["metadata"]["generation"]:
         faults += _workload_faults(status)
     if faults:
@@ -42,7 +42,7 @@ def is_rolled_out(workload: Object) -> bool:
     return is_seen and counts == {workload["spec"]["replicas"]}
 
 
-def _template_of(pod: Object) -> str | None:
+def template_of(pod: Object) -> str | None:
     annotations: dict[str, str] = pod["metadata"].get("annotations", {})
     return annotations.get(TEMPLATE_ANNOTATION)
 

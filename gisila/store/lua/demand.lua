@@ -1,19 +1,30 @@
 -- Counts each queue's work without decoding a message.
--- ARGV: horizon (milliseconds), queues... (none: all)
--- Reply: now, pauses, then for each queue: name, ready, due, soon, delayed, next due, running, orphaned,
---        the end of the oldest ready message, counters, (task, held, task, held...)
+-- ARGV: horizon (milliseconds), the queues whose bells the caller waited for (JSON), queues... (none: all)
+-- Reply: now, pauses, pools that have a catalog, then for each queue: name, ready, due, soon, delayed, next due,
+--        running, orphaned, workers, the end of the oldest ready message, counters, (task, held, task, held...)
+--include bell
 --include workers
-local queues = #ARGV > 2 and {unpack(ARGV, 3)} or call('SMEMBERS', prefix .. QUEUES)
+local queues = #ARGV > 3 and {unpack(ARGV, 4)} or call('SMEMBERS', prefix .. QUEUES)
 local leases = call('ZRANGE', prefix .. LEASES, 0, -1, 'WITHSCORES')
-local running, orphaned = {}, {}
+local running, orphaned, workers = {}, {}, {}
 for i = 1, #leases, 2 do
-  local counts = tonumber(leases[i + 1]) > now() and running or orphaned
+  local is_live = tonumber(leases[i + 1]) > now()
+  local counts = is_live and running or orphaned
   for _, queue in ipairs(queues_of(leases[i])) do
     counts[queue] = (counts[queue] or 0) + call('HLEN', claimed_key(leases[i], queue))
+    if is_live then workers[queue] = (workers[queue] or 0) + 1 end
   end
 end
 
-local reply = {now(), call('SMEMBERS', prefix .. PAUSED)}
+-- A ring wakes one waiter, and the caller may have taken one from a worker that has started meanwhile.
+for _, queue in ipairs(cjson.decode(ARGV[3])) do
+  if workers[queue] then
+    write_despite_maxmemory()
+    ring('queue:' .. queue)
+  end
+end
+
+local reply = {now(), call('SMEMBERS', prefix .. PAUSED), call('HKEYS', prefix .. CATALOGS)}
 for _, queue in ipairs(queues) do
   local delayed, held = prefix .. DELAYED .. queue, {}
   for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
@@ -29,8 +40,9 @@ for _, queue in ipairs(queues) do
     call('ZRANGE', delayed, 0, 0, 'WITHSCORES')[2] or '',
     running[queue] or 0,
     orphaned[queue] or 0,
+    workers[queue] or 0,
     string.sub(call('LINDEX', prefix .. READY .. queue, 0) or '', -48),
-    call('HGETALL', prefix .. STATS .. queue),
+    call('HMGET', prefix .. STATS .. queue, 'runs', 'failed', 'retried', 'run_microseconds', 'wait_milliseconds'),
     held,
   }
 end

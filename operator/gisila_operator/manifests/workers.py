@@ -20,7 +20,8 @@ def workers_of(pool: PoolResource) -> Component:
 
 def worker_template(pool: PoolResource, connection: Connection) -> Object:
     spec = pool.spec
-    generated = gisila_container(CONTAINER, spec.image, ["worker", spec.app], connection, pool.worker_settings())
+    settings = pool.worker_settings() | {"GISILA_TERMINATION_LOG": "/dev/termination-log"}
+    generated = gisila_container(CONTAINER, spec.image, ["worker", spec.app], connection, settings)
     given = {
         "env": [variable.to_object() for variable in spec.env],
         "envFrom": list(spec.env_from) or None,

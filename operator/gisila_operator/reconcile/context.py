@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gisila_operator.autoscale.watcher import DemandWatcher
 from gisila_operator.cache import Cache
 from gisila_operator.children import Children
 from gisila_operator.kinds import COMPONENT_LABEL, POD, Object, Ref, is_leaving
@@ -21,6 +22,7 @@ class Context:
     children: Children
     reporter: Reporter
     links: Links
+    demand: DemandWatcher
 
     def find(self, ref: Ref) -> Object | None:
         """The resource, unless it is gone or being deleted. What a deletion removes must not be made again."""

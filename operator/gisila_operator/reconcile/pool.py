@@ -19,6 +19,7 @@ async def reconcile_pool(context: Context, ref: Ref) -> float | None:
     body = context.find(ref)
     if body is None:
         context.children.forget(ref)
+        context.demand.forget(ref)
         return None
 
     status = status_of(body, PoolStatus)

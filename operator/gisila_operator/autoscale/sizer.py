@@ -1,0 +1,46 @@
+"""From readings of one GisilaQueue's task queues to the size of each of its pools. It reads no clock."""
+
+from collections.abc import Mapping, Sequence
+
+from gisila_operator.autoscale.cooldown import Cooldown
+from gisila_operator.autoscale.model import Need, Pool, Reading
+from gisila_operator.autoscale.sharing import share
+from gisila_operator.autoscale.slots import slots_for
+from gisila_operator.autoscale.trend import History
+
+_BUSY_INTERVAL = 0.5
+_IDLE_INTERVAL = 2.0
+
+
+class Sizer:
+    """Start a new one after a gap in the readings."""
+
+    def __init__(self) -> None:
+        self._histories: dict[str, History] = {}
+        self._cooldowns: dict[str, Cooldown] = {}
+
+    def size(self, now: float, pools: Sequence[Pool], readings: Mapping[str, Reading]) -> dict[str, Need]:
+        """For the autoscaled ones among `pools`. `readings` has each queue that those consume."""
+        self._histories = {queue: self._histories.get(queue) or History() for queue in readings}
+        slots, consumers = {}, {}
+        for queue, reading in readings.items():
+            consuming = [pool for pool in pools if queue in pool.queues]
+            consumers[queue] = [pool for pool in consuming if pool.name in reading.able_pools] or consuming
+            target_wait, startup = min((pool.policy.target_wait, pool.startup) for pool in consuming if pool.policy)
+            trend = self._histories[queue].add(now, reading, target_wait)
+            if needed := slots_for(queue, reading, trend, target_wait, startup):
+                slots[queue] = needed
+
+        needs, former, self._cooldowns = share(slots, consumers, pools), self._cooldowns, {}
+        for pool in pools:
+            if pool.policy:
+                cooldown = self._cooldowns[pool.name] = former.get(pool.name) or Cooldown(now, pool.replicas)
+                needs[pool.name] = cooldown.smooth(now, needs[pool.name], pool.policy.cooldown)
+        return needs
+
+
+def seconds_between_readings(pools: Sequence[Pool], readings: Mapping[str, Reading]) -> float:
+    """Seldom while there is no work, since an idle operator should cost next to nothing."""
+    is_busy = any(reading.running or reading.waiting or reading.upcoming for reading in readings.values())
+    target_wait = min(pool.policy.target_wait for pool in pools if pool.policy)
+    return max(0.25, min(_BUSY_INTERVAL if is_busy else _IDLE_INTERVAL, target_wait / 5))

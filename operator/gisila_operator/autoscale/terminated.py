@@ -1,0 +1,35 @@
+"""Frees the tasks of a worker whose container has terminated, without waiting for its lease to run out."""
+
+import logging
+from collections.abc import Iterable
+
+from gisila.store import Store, leases
+from gisila.termination_log import worker_named_in
+from gisila_operator.autoscale.pods import name_of, worker_status
+from gisila_operator.kinds import Object
+from gisila_operator.lease import Lease
+
+log = logging.getLogger(__name__)
+
+
+def dead_workers(pods: Iterable[Object]) -> dict[str, leases.Cause]:
+    """By the id in each termination message. Going by the pod would also take the restarted container's lease."""
+    dead = {}
+    for pod in pods:
+        for state in ("state", "lastState"):
+            ending = worker_status(pod).get(state, {}).get("terminated", {})
+            if worker := worker_named_in(ending.get("message", "")):
+                how = f"{ending.get('reason', 'Error')}, exit code {ending.get('exitCode')}"
+                dead[worker] = leases.Cause(f"its container in pod {name_of(pod)} terminated ({how})")
+    return dead
+
+
+async def free_dead_workers(store: Store, lease: Lease, pods: Iterable[Object], freed: set[str]) -> None:
+    """Keeps `freed` up to date. Raises StoreError."""
+    dead = dead_workers(pods)
+    freed.intersection_update(dead)
+    for worker in dead.keys() - freed:
+        lease.check()
+        if count := await store.run(leases.seize(worker, dead[worker], only_if_expired=False)):
+            log.info("Freed %d tasks of worker %s: %s", count, worker, dead[worker].note)
+        freed.add(worker)
