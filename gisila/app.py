@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Self, TypeVar, Unpack, overload
 
+from gisila.calls import one_call
 from gisila.canvas import Signature
 from gisila.client.admin import Admin
 from gisila.client.base import Settings
-from gisila.client.call import one_call
 from gisila.client.options import CallOptions
 from gisila.context import TASK_LOGGER, TaskContext
 from gisila.decorator import Async, P, R, TaskDecorator
@@ -27,6 +27,8 @@ from gisila.taskref import TaskRef
 from gisila.workflow import JOIN_TASK
 
 if TYPE_CHECKING:
+    from gisila.beat.locks import BeatLock
+    from gisila.beat.state_stores import BeatStateStore
     from gisila.worker import Worker, WorkerOptions
 
 AnyHook = TypeVar("AnyHook", bound=Hook)
@@ -135,6 +137,19 @@ class GisilaQueue(Admin):
         from gisila.worker import Worker
 
         return Worker(self, **options)
+
+    @property
+    def beat_lock(self) -> "BeatLock | None":
+        """What a `Beat` on this app uses unless it is given another. An app in memory has none."""
+        from gisila.beat.locks import RedisBeatLock
+
+        return None if self.store.embedded else RedisBeatLock(self.store)
+
+    @property
+    def beat_state_store(self) -> "BeatStateStore | None":
+        from gisila.beat.state_stores import RedisBeatStateStore
+
+        return None if self.store.embedded else RedisBeatStateStore(self.store)
 
     def on_startup(self, hook: AnyHook) -> AnyHook:
         """Runs before a worker, or one of its child processes, takes its first task."""

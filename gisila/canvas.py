@@ -6,8 +6,8 @@ from typing import Any, Self, TypedDict, Unpack
 
 import msgspec
 
+from gisila.calls import Call
 from gisila.client.base import Client
-from gisila.client.call import Call
 from gisila.client.options import BulkOptions, check_names, message_fields, timing
 from gisila.durations import Duration
 from gisila.errors import ArgumentError

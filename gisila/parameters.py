@@ -53,15 +53,17 @@ class Parameters:
     def restore(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         if self.takes_only_context:
             return (), {}
-        codecs = self._codecs_for(len(args), *kwargs)
+        values = [*args, *kwargs.values()] if kwargs else args
+        restored, index = values, 0
+        for codec in self._codecs_for(len(args), *kwargs) if kwargs else self._codecs_for(len(args)):
+            if type(values[index]) not in codec.plain:
+                if restored is args:
+                    restored = args.copy()  # the context keeps the plain JSON
+                restored[index] = codec.restore(values[index])
+            index += 1  # noqa: SIM113 (this runs for every task, and enumerate costs as much as the rest)
         if not kwargs:
-            for index, value in enumerate(args):
-                if type(value) not in codecs[index].plain:
-                    break
-            else:
-                return args, kwargs
-        values = [codec.restore(value) for codec, value in zip(codecs, [*args, *kwargs.values()], strict=True)]
-        return values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+            return restored, kwargs
+        return restored[: len(args)], dict(zip(kwargs, restored[len(args) :], strict=True))
 
     @cached_property
     def result(self) -> Codec:

@@ -5,9 +5,9 @@ import time
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
+from gisila.calls import many_calls, one_call
 from gisila.canvas import Signature
 from gisila.client.base import Client
-from gisila.client.call import many_calls, one_call
 from gisila.client.options import BulkOptions, CallOptions
 from gisila.context import TaskContext
 from gisila.loops import require_loop

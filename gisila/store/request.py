@@ -27,7 +27,7 @@ class Script:
                 return ""
             included.add(name)
             text = (_LUA / f"{name}.lua").read_text(encoding="utf-8")
-            return re.sub(r"^--include (\w+)$", lambda line: expand(f"lib/{line[1]}"), text, flags=re.MULTILINE)
+            return re.sub(r"^ *--include (\w+)$", lambda line: expand(f"lib/{line[1]}"), text, flags=re.MULTILINE)
 
         return expand("lib/base") + expand(self.name)
 

@@ -4,7 +4,7 @@
 -- Reply: now, when to look again (0: no reason to), retired, lists all that is held,
 --        tasks behind the worker's own limits, revoked ids, then for each queue: id, message, id, message...
 --include claim
---include settle
+--include results
 local worker, sequence = ARGV[2], tonumber(ARGV[3])
 
 local function finish_successes(position)
@@ -52,9 +52,13 @@ if sequence > applied then
   call('HSET', prefix .. WORKER .. worker, 'applied', ARGV[3])
   finish_successes(8)
   if ARGV[6] ~= '' then
+    -- Lua builds every function anew on each call, so these are left out of the calls that need none.
+    --include settle
     for _, settlement in ipairs(cjson.decode(ARGV[6])) do settle(worker, settlement) end
   end
-  for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
+  if ARGV[7] ~= '' then
+    for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
+  end
   if claim.want > 0 and not retired then claim_messages(claim) end
 end
 local lists_all = sequence ~= applied + 1

@@ -119,7 +119,7 @@ local function claim_messages(claim)
   end
   for _, queue in ipairs(queues) do
     if claim.want > 0 then take(claim, queue, claim.want) end
-    if call('EXISTS', prefix .. READY .. queue) == 1 then ring('queue:' .. queue) end -- the rest is another worker's
+    ring('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
   end
   if claim.moves >= MOVES then wake_at(claim, now()) end
 end
