@@ -138,6 +138,7 @@ class Recorded:
     missed: int = 0
     skipped: int = 0
     trigger: str | None = None
+    paused: bool = False
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
 
@@ -20,9 +20,10 @@ class Agenda:
         self._tracked: dict[str, Tracked] = {}
         self._idle_polled: dict[str, Tracked] = {}
         self._unrouted: defaultdict[str, list[Tracked]] = defaultdict(list)
-        # What is in these heaps counts only while `_tracked` holds that very object.
+        # What is in these counts only while `_tracked` holds that very object.
         self._planned: list[tuple[int, int, Tracked]] = []
-        self._ready: list[tuple[int, int, Step]] = []
+        self._ready: defaultdict[int, deque[Step]] = defaultdict(deque)
+        self._times: list[int] = []  # a heap of the keys of `_ready`
         self._order = itertools.count()
 
     @property
@@ -31,7 +32,7 @@ class Agenda:
 
     @property
     def next_to_send(self) -> float:
-        return self._ready[0][0] if self._ready else math.inf
+        return self._times[0] if self._times else math.inf
 
     @property
     def unrouted_tasks(self) -> Iterable[str]:
@@ -80,16 +81,23 @@ class Agenda:
                 yield due, tracked
 
     def make_ready(self, step: Step) -> None:
-        heappush(self._ready, (step.at, next(self._order), step))
+        if step.at not in self._ready:
+            heappush(self._times, step.at)
+        self._ready[step.at].append(step)
 
     def take_batch(self, now: int) -> list[Step]:
         batch: list[Step] = []
         size = 0
-        while self._ready and self._ready[0][0] <= now and len(batch) < BATCH and size < MAX_BATCH_BYTES:
-            step = heappop(self._ready)[2]
-            if self._is_current(step.tracked):
-                batch.append(step)
-                size += len(step.advance.bodies)
+        while self._times and self._times[0] <= now:
+            steps = self._ready[self._times[0]]
+            while steps:
+                if len(batch) >= BATCH or size >= MAX_BATCH_BYTES:
+                    return batch
+                step = steps.popleft()
+                if self._is_current(step.tracked):
+                    batch.append(step)
+                    size += len(step.advance.bodies)
+            del self._ready[heappop(self._times)]
         return batch
 
     def _is_current(self, tracked: Tracked) -> bool:

@@ -4,12 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from gisila.beat.locks import BeatLock, NoopBeatLock, RedisBeatLock
+from gisila.app import GisilaQueue
+from gisila.beat.locks import BeatLock, NoopBeatLock
 from gisila.beat.source import Source
 from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore
 from gisila.beat.step import Step
 from gisila.beat.tracked import Loaded
-from gisila.client.base import Client
 from gisila.entry import BeatEntry
 from gisila.instants import from_epoch_ms, to_epoch_ms, to_utc
 from gisila.names import DEFAULT_QUEUE
@@ -25,14 +25,15 @@ class CodeEntries(Source):
     fallback_queue = DEFAULT_QUEUE
 
     def __init__(
-        self, app: Client, entries: Mapping[str, BeatEntry], lock: BeatLock | None, state_store: BeatStateStore | None
+        self,
+        app: GisilaQueue,
+        entries: Mapping[str, BeatEntry],
+        lock: BeatLock | None,
+        state_store: BeatStateStore | None,
     ) -> None:
         self.store = store = app.store
-        if lock is None:
-            lock = NoopBeatLock() if store.embedded else RedisBeatLock(store)
-        if state_store is None:
-            state_store = NoopBeatStateStore() if store.embedded else RedisBeatStateStore(store)
-        self.lock = lock
+        state_store = (app.beat_state_store or NoopBeatStateStore()) if state_store is None else state_store
+        self.lock = (app.beat_lock or NoopBeatLock()) if lock is None else lock
         self.state_store = state_store
         self.emits_events = app.emits_events
         self.stores_last_run = type(state_store) is RedisBeatStateStore and state_store.is_in(store)

@@ -64,9 +64,9 @@ class Stepper:
             tracked.id,
             tracked.position,
             f"{self._token}{next(_serial):x} {'' if cursor is None else cursor}",
-            "" if due is None else due,
+            "" if due is None else str(due),
             _iso(last_run) if last_run is not None and self._stores_last_run else "",
-            tracked.queue,
+            tracked.route,
             b"\n".join(bodies),
             encode(extras) if tracked.is_waiting or extras != _PLAIN else b"",
         )

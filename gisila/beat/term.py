@@ -16,6 +16,7 @@ from gisila.store.schedule_state import scope_of
 from gisila.store.schedules_beat import Fired, Pulse, Terms, fire, take_pulse
 
 _READ_AT_ONCE = 200
+_BATCHES_PER_LANE = 16  # then the lock gets its turn
 _PREPARE_SECONDS = 0.003  # at a stretch; a step that falls due meanwhile waits this long
 log = logging.getLogger("gisila.beat")
 
@@ -64,18 +65,15 @@ class Term:
         self._pulse = pulse
 
     async def work(self, ahead_ms: int) -> bool:
-        """Does the most urgent piece of work. Gives False if there was none."""
-        now = self.now()
-        if self.agenda.next_to_send <= now:
-            await self._send_due(now)
-        elif self.agenda.next_to_prepare <= now:
-            await self._prepare(now, now)
-        elif self.agenda.unread:
-            await self._read()
-        elif self.agenda.next_to_prepare <= now + ahead_ms:
-            await self._prepare(now, now + ahead_ms)
-        else:
+        """Does a little of each kind of work, so that none starves. Gives False if there was none."""
+        now, agenda = self.now(), self.agenda
+        if min(agenda.next_to_send, agenda.next_to_prepare - ahead_ms) > now and not agenda.unread:
             return False
+        if agenda.next_to_send <= now:
+            await self._send_due(now)
+        if self.agenda.unread:
+            await self._read()
+        self._prepare(ahead_ms)
         return True
 
     async def read_all(self) -> None:
@@ -101,9 +99,9 @@ class Term:
         for schedule_id in ids:
             del self.agenda.unread[schedule_id]
 
-    async def _prepare(self, now: int, until: int) -> None:
-        stop = time.perf_counter() + _PREPARE_SECONDS
-        for due, tracked in self.agenda.take_planned(until):
+    def _prepare(self, ahead_ms: int) -> None:
+        now, stop = self.now(), time.perf_counter() + _PREPARE_SECONDS
+        for due, tracked in self.agenda.take_planned(now + ahead_ms):
             try:
                 step = self._stepper.prepare(tracked, max(due, now))
             except Exception:
@@ -115,48 +113,51 @@ class Term:
                 self.agenda.plan(tracked, None)
             if time.perf_counter() > stop:
                 break
-        await asyncio.sleep(0)  # a beat may share its loop with a worker
 
     async def _send_due(self, now: int) -> None:
-        assert self._pulse
-        if not (batch := self.agenda.take_batch(now)):
-            return
-        source = self._source
-        earliest, latest = batch[-1].at, min(step.valid_until for step in batch)
-        terms = Terms(
-            source.scope,
-            self._lock_owner,
-            self._pulse.era,
-            earliest,
-            latest,
-            source.fallback_queue,
-            int(source.emits_events),
-        )
+        answers: list[tuple[list[Step], Fired]] = []
         try:
-            fired = await source.store.run(fire(terms, [step.advance for step in batch], self.fixed_time))
-        except BaseException:
-            self._send_again(batch)  # Redis knows a step that it has already taken
-            raise
-        if fired.status == "done":
-            await self._advance(batch, fired)
-        elif fired.status == "deposed":
+            await self._send_batches(now, answers, 1)
+            if self.agenda.next_to_send <= now:
+                # A burst: Redis runs one batch while the next is packed, and the bookkeeping comes last.
+                lanes = [self._send_batches(now, answers, _BATCHES_PER_LANE) for _ in range(2)]
+                for error in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
+                    raise error
+        finally:
+            for batch, fired in answers:
+                if fired.status == "done":
+                    await self._advance(batch, fired)
+                else:
+                    self._put_back(batch, fired)
+        statuses = {fired.status for _, fired in answers}
+        if "deposed" in statuses:
             raise Deposed
-        else:
-            await self._recover(batch, fired)
-
-    def _send_again(self, batch: Sequence[Step]) -> None:
-        for step in batch:
-            self.agenda.make_ready(step)
-
-    async def _recover(self, batch: Sequence[Step], fired: Fired) -> None:
-        self._set_clock(fired.now)
-        if fired.status == "late":
-            for step in batch:
-                self.agenda.plan(step.tracked, step.at)
-            return
-        self._send_again(batch)
-        if fired.status == "outdated":
+        if "outdated" in statuses:
             await self.look()
+
+    async def _send_batches(self, now: int, answers: list[tuple[list[Step], Fired]], limit: int) -> None:
+        assert self._pulse
+        source, era = self._source, self._pulse.era
+        for _ in range(limit):
+            if not (batch := self.agenda.take_batch(now)):
+                return
+            span = batch[-1].at, min(step.valid_until for step in batch)
+            terms = Terms(source.scope, self._lock_owner, era, *span, source.fallback_queue, int(source.emits_events))
+            try:
+                fired = await source.store.run(fire(terms, [step.advance for step in batch], self.fixed_time))
+            except BaseException:
+                self._put_back(batch, None)  # Redis will know a step that it has already taken
+                raise
+            if fired.status != "done":
+                self._set_clock(fired.now)
+            answers.append((batch, fired))
+
+    def _put_back(self, batch: Sequence[Step], refusal: Fired | None) -> None:
+        for step in batch:
+            if refusal and refusal.status == "late":
+                self.agenda.plan(step.tracked, step.at)
+            else:
+                self.agenda.make_ready(step)
 
     async def _advance(self, batch: Sequence[Step], fired: Fired) -> None:
         enqueued = []

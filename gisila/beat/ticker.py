@@ -135,8 +135,8 @@ class Ticker(ABC):
             term.fixed_time = term.ticked_at = term.now()
             await term.read_all()
             term.agenda.poll()
-            while await term.work(ahead_ms=0):
-                pass
+            while await term.work(ahead_ms=0):  # noqa: ASYNC110
+                await asyncio.sleep(0)  # a beat may share its loop with a worker
         finally:
             term.fixed_time = None
             self._look_soon()

@@ -32,7 +32,7 @@ class Tracked:
         "message",
         "offset",
         "position",
-        "queue",
+        "route",
         "triggers",
         "uid",
     )
@@ -43,7 +43,7 @@ class Tracked:
         self.id = row.id
         self.uid = row.record.uid
         self.entry = entry
-        self.queue = loaded.queue
+        self.route = loaded.queue or f"|{entry.task_name}"
         self.message = loaded.message
         self.message.schedule = row.id
         self.message.max_retries = entry.max_retries

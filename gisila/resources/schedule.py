@@ -161,9 +161,9 @@ class ScheduleResource(Resource, frozen=True, kw_only=True, dict=True):
         if metadata.creation_timestamp is None:
             raise ValueError(f"{metadata.name} has no creationTimestamp, which its slots count from")
         recorded = None
-        if status.next_schedule_time or status.last_schedule_time or status.last_handled_trigger:
+        if status.next_schedule_time or status.last_schedule_time or status.last_handled_trigger or status.paused:
             counts = status.missed or 0, status.skipped or 0
-            recorded = Recorded(status.last_schedule_time, *counts, status.last_handled_trigger)
+            recorded = Recorded(status.last_schedule_time, *counts, status.last_handled_trigger, bool(status.paused))
         return MirroredEntry(
             self.entry(),
             uid=metadata.uid,

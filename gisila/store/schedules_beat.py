@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -49,9 +50,9 @@ class Advance(NamedTuple):
     id: str
     position: str
     new_position: str
-    due: Argument
+    due: str
     last_run: str
-    queue: str
+    route: str  # a queue, or | and the task whose published queue it is
     bodies: bytes
     extras: bytes
 
@@ -112,6 +113,7 @@ def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:
 
 def fire(terms: Terms, advances: Sequence[Advance], now: int | None = None) -> Op[Fired]:
     """At most `schedules.BATCH` advances, each of a different schedule."""
-    time, status, *rest = yield _FIRE(*terms, *[part for advance in advances for part in advance], now=now)
+    parts: Iterable[Argument] = chain.from_iterable(advances)
+    time, status, *rest = yield _FIRE(*terms, *parts, now=now)
     verdicts = {index: verdict.decode() for index, verdict in zip(rest[::2], rest[1::2], strict=True)}
     return Fired(time, status.decode(), verdicts)

@@ -58,6 +58,7 @@ class _Facts(Struct, omit_defaults=True):
     last_run: str | None = None
     missed: int = 0
     skipped: int = 0
+    paused: bool = False
 
 
 _decode_definition = msgspec.json.Decoder(_Definition).decode
@@ -151,5 +152,6 @@ def _arguments(resource: MirroredEntry, clock: Clock) -> tuple[Argument, ...]:
         last_run=to_iso(recorded.last_run) if recorded.last_run else None,
         missed=recorded.missed,
         skipped=recorded.skipped,
+        paused=recorded.paused,
     )
     return resource_id(entry.name), encode(facts), _encode_entry(entry)

@@ -1,5 +1,6 @@
 """A beat that stalls, loses replies, or loses Redis."""
 
+import asyncio
 from copy import copy
 
 import pytest
@@ -162,3 +163,18 @@ async def test_an_idle_beat_asks_redis_the_same_little_however_many_schedules_it
     scripts.clear()
     await beat.tick()
     assert scripts == ["acquire_lock", "take_pulse"]
+
+
+async def test_a_beat_that_always_has_something_due_still_takes_in_new_schedules(app):
+    mirror, distant = Mirror(app.store), copy(app.store)
+
+    async def run(op):
+        await asyncio.sleep(0.02)
+        return await app.store.run(op)
+
+    distant.run = run
+    mirror.apply(Schedule.every(0.005), "busy", queue="busy")
+    async with beating(MirroredBeat(distant)):
+        await eventually(lambda: sent(app.store, "busy"))
+        mirror.apply(Schedule.every(3600))
+        await eventually(lambda: sent(app.store))

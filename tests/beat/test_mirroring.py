@@ -10,6 +10,7 @@ from gisila.store.schedules import (
     beat_leaders,
     find_schedule,
     list_schedules,
+    pause_schedule,
     schedule_changes,
     trigger_schedule,
     upcoming_runs,
@@ -129,6 +130,14 @@ async def test_after_redis_comes_back_empty_there_is_no_burst_and_no_old_trigger
     assert (state.last_run, state.missed, state.skipped, state.trigger) == (at("09:00"), 4, 2, "a")
     assert await rig.tick() == []
     assert await rig.tick(at("12:10")) == [at("12:10")]
+
+
+async def test_a_pause_in_the_status_is_restored_only_into_an_empty_redis(rig):
+    facts = {"recorded": Recorded(paused=True)}
+    assert rig.apply(HOURLY, facts=facts).paused
+    assert await rig.tick(at("09:30")) == []
+    rig.store.run_sync(pause_schedule("resource/report", False))
+    assert not rig.apply(HOURLY, facts=facts, generation=2).paused
 
 
 async def test_only_what_changed_is_read_again(rig):

@@ -1,7 +1,8 @@
 -- For each step whose schedule is still where the beat saw it: enqueues its runs and advances, as one change.
 -- ARGV: scope, lock owner (empty: the lock is not kept here), era, the earliest and latest time for these steps,
 --       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each step:
---       id, position, new position, next due, last run, queue (empty: the task's route), bodies (lines), extras (JSON)
+--       id, position, new position, next due, last run, route (a queue, or '|' and a task whose published
+--       queue it is), bodies (lines), extras (JSON)
 -- Reply: now, then 'deposed', 'outdated', 'early' or 'late' if nothing was done, or else 'done' and, for the steps
 --        that did not simply happen: index, 'stale' or 'waiting' or 'skipped', index...
 --include beat_epoch
@@ -15,15 +16,15 @@ local scope, owner, fallback, emits = ARGV[2], ARGV[3], ARGV[7] ~= '' and ARGV[7
 if owner ~= '' and call('GET', lock_key(scope)) ~= owner then return {now(), 'deposed'} end
 if now() < tonumber(ARGV[5]) then return {now(), 'early'} end
 if now() > tonumber(ARGV[6]) then return {now(), 'late'} end
-if call('HEXISTS', prefix .. BEAT_META, 'epoch') == 0 or current_era(scope) ~= ARGV[4] then return {now(), 'outdated'} end
+if current_era(scope) ~= ARGV[4] then return {now(), 'outdated'} end
 take_stamp() -- the first write, which Redis refuses at maxmemory
 
-local routes = {}
-local function queue_for(body)
-  local task = task_of(body)
-  if routes[task] == nil then routes[task] = route_of(task) or fallback end
-  return routes[task]
-end
+-- By route: the queue, or false while none is known.
+local queues = setmetatable({}, {__index = function(known, route)
+  local task = string.match(route, '^|(.*)')
+  known[route] = not task and route or route_of(task) or fallback
+  return known[route]
+end})
 
 local function mark_waiting(id)
   local record = read_record(id)
@@ -69,48 +70,53 @@ local function apply_extras(id, extras, queue, bodies)
 end
 
 local queued = {}
-local function add_runs(queue, bodies)
-  local list, first = queued[queue] or {}, 1
-  queued[queue] = list
-  repeat
-    local stop = string.find(bodies, '\n', first, true)
-    local body = (stop or first > 1) and string.sub(bodies, first, (stop or 0) - 1) or bodies
-    list[#list + 1] = body
-    if emits then emit_about('task_sent', id_of(body), task_of(body), queue) end
-    first = stop and stop + 1
-  until not first
-end
-
-local reply, positions, dues, last_runs, changed = {now(), 'done'}, {}, {}, {}, {}
-local function add(list, first, second)
-  local size = #list
-  list[size + 1], list[size + 2] = first, second
-end
-
-local function take_step(index, stored, id, position, new_position, due, last_run, queue, bodies, extras)
-  if stored == new_position then return end -- the reply was lost
-  if stored ~= position then return add(reply, index, 'stale') end
-  if bodies ~= '' and queue == '' then queue = queue_for(bodies) end
-  if not queue then
-    mark_waiting(id)
-    return add(reply, index, 'waiting')
-  end
-  if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, bodies) then
-    add(reply, index, 'skipped')
-  elseif bodies ~= '' then
-    add_runs(queue, bodies)
-    if last_run ~= '' then add(last_runs, id, last_run) end
-  end
-  add(positions, id, new_position)
-  add(changed, stamp, id)
-  if due == '' then call('ZREM', prefix .. NEXT_RUNS, id) else add(dues, due, id) end
+local function add_run(queue, body)
+  local bodies = queued[queue] or {size = 0}
+  queued[queue], bodies.size = bodies, bodies.size + 1
+  bodies[bodies.size] = body
+  if emits then emit_about('task_sent', id_of(body), task_of(body), queue) end
 end
 
 local ids = {}
-for at = FIRST, #ARGV, WIDTH do ids[#ids + 1] = ARGV[at] end
-for i, stored in ipairs(call('HMGET', prefix .. POSITIONS, unpack(ids))) do
+for i = 1, (#ARGV - FIRST + 1) / WIDTH do ids[i] = ARGV[FIRST + (i - 1) * WIDTH] end
+local stored = call('HMGET', prefix .. POSITIONS, unpack(ids))
+
+-- The lists have counters because `#` is a search, and this loop is most of what a burst costs.
+local reply, positions, changed, dues, last_runs = {now(), 'done'}, {}, {}, {}, {}
+local moved, indexed, ran, find = 0, 0, 0, string.find
+local function judge(index, verdict)
+  reply[#reply + 1] = index - 1
+  reply[#reply + 1] = verdict
+end
+
+for i = 1, #ids do
   local at = FIRST + (i - 1) * WIDTH
-  take_step(i - 1, stored, unpack(ARGV, at, at + WIDTH - 1))
+  local id, position, new_position, due, last_run, route, bodies, extras = unpack(ARGV, at, at + WIDTH - 1)
+  local queue = queues[route]
+  if stored[i] ~= position then
+    if stored[i] ~= new_position then judge(i, 'stale') end -- or else it was taken, and the reply was lost
+  elseif not queue and bodies ~= '' then
+    mark_waiting(id)
+    judge(i, 'waiting')
+  else
+    if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, bodies) then
+      judge(i, 'skipped')
+    elseif bodies ~= '' then
+      if find(bodies, '\n', 1, true) then
+        for body in string.gmatch(bodies, '[^\n]+') do add_run(queue, body) end
+      else
+        add_run(queue, bodies)
+      end
+      if last_run ~= '' then last_runs[ran + 1], last_runs[ran + 2], ran = id, last_run, ran + 2 end
+    end
+    positions[moved + 1], positions[moved + 2] = id, new_position
+    changed[moved + 1], changed[moved + 2], moved = stamp, id, moved + 2
+    if due == '' then
+      call('ZREM', prefix .. NEXT_RUNS, id)
+    else
+      dues[indexed + 1], dues[indexed + 2], indexed = due, id, indexed + 2
+    end
+  end
 end
 for queue, bodies in pairs(queued) do push(queue, bodies) end
 call_all('HSET', prefix .. POSITIONS, positions)

@@ -12,6 +12,7 @@ end
 
 local function start_record(id, facts)
   if facts.last_run then call('HSET', prefix .. LAST_RUNS, id, facts.last_run) end
+  if facts.paused then call('SADD', prefix .. HELD_SCHEDULES, id) end
   return {
     uid = facts.uid, created = facts.created, version = '0',
     missed = facts.missed, skipped = facts.skipped, trigger = facts.handled,
