@@ -168,10 +168,16 @@ class GisilaQueue(Admin):
         self.hooks.add_around(hook)
         return hook
 
+    async def flush(self) -> None:
+        """Waits until this loop's calls have been sent, including those that nobody awaited."""
+        if self.connected:
+            await self.connected.outboxes.get(asyncio.get_running_loop()).drain()
+
     async def close(self) -> None:
         """Waits for calls under way and closes connections. That also happens when the event loop ends."""
         if self.connected:
-            await self.connected.outboxes.get(asyncio.get_running_loop()).drain()
+            await self.flush()
+            await self.connected.inboxes.get(asyncio.get_running_loop()).close()
             await self.store.close()
 
     def close_sync(self) -> None:

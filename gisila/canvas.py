@@ -1,5 +1,6 @@
 """Workflows: tasks in sequence, side by side, or both."""
 
+import asyncio
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, Unpack
@@ -12,11 +13,11 @@ from gisila.client.options import BulkOptions, check_names, message_fields, timi
 from gisila.durations import Duration
 from gisila.errors import ArgumentError
 from gisila.loops import require_loop
-from gisila.message import Fork, Result, Step, new_id
-from gisila.result import AsyncResult, restore_result
+from gisila.message import Fork, Step, new_id
 from gisila.settlement import Destination
 from gisila.tracing import add_trace_context
 from gisila.workflow import Launch, Nodes, walk
+from gisila.workflow_result import EmptyResult, WorkflowResult
 
 MAX_CHAIN_LENGTH = 1000  # each step's message carries the rest
 MAX_GROUP_NESTING = 20
@@ -27,33 +28,6 @@ class StepOptions(TypedDict, total=False):
     countdown: Duration | None
     max_retries: int | None
     headers: Mapping[str, Any] | None
-
-
-class WorkflowResult(AsyncResult[Any]):
-    """The result of the last step; for a group, the list of its members' results. `revoke` reaches every step."""
-
-    __slots__ = ("_nodes",)
-
-    def __init__(self, client: Client, nodes: Nodes) -> None:
-        last = nodes[-1]
-        super().__init__(client, last.id, last.task if isinstance(last, Step) else "")
-        self._nodes = nodes
-
-    @property
-    def steps(self) -> list[AsyncResult[Any]]:
-        """Every task of the workflow, in the order in which they were written."""
-        return [AsyncResult(self._client, node.id, node.task) for node in walk(self._nodes) if isinstance(node, Step)]
-
-    def _revocable_ids(self) -> Sequence[str]:
-        return [node.id for node in walk(self._nodes)]
-
-    def _restore(self, result: Result) -> object:
-        def restore(node: Step | Fork, plain: Any) -> object:
-            if isinstance(node, Step):
-                return restore_result(self._client, node.task, plain)
-            return [restore(members[-1], part) for members, part in zip(node.branches, plain, strict=True)]
-
-        return restore(self._nodes[-1], msgspec.json.decode(result.value))
 
 
 class Workflow:
@@ -78,6 +52,7 @@ class Workflow:
         if len(clients) != 1:
             raise ArgumentError("a workflow's tasks must belong to one app" if clients else "the workflow has no task")
         client = clients.pop()
+        _check_hand_overs(client, nodes, set())
         first = next(node for node in walk(nodes) if isinstance(node, Step))
         launch = Launch(home=Destination(first.queue, first.task))
         launch.add(nodes, None, None)
@@ -135,6 +110,13 @@ class _Chain(Workflow):
 class _Group(Workflow):
     members: Sequence[Workflow]
 
+    def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
+        require_loop("apply")
+        return super().apply() if self.members else asyncio.sleep(0, EmptyResult())
+
+    def apply_sync(self) -> WorkflowResult:
+        return super().apply_sync() if self.members else EmptyResult()
+
     def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
         if depth >= MAX_GROUP_NESTING:
             raise ArgumentError(f"groups may be nested at most {MAX_GROUP_NESTING} deep")
@@ -159,9 +141,26 @@ def chord(header: Workflow | Iterable[Workflow], body: Workflow) -> Workflow:
     return chain(header if isinstance(header, _Group) else group(header), body)
 
 
-def _flatten(items: Iterable[Workflow | Iterable[Workflow]]) -> list[Workflow]:
-    flat = [each for item in items for each in (item if isinstance(item, Iterable) else [item])]
+def _flatten(items: Sequence[Workflow | Iterable[Workflow]]) -> list[Workflow]:
+    """A list stands for all the arguments. Among others, it could mean a chain or a group."""
+    flat: list[Any] = list(items[0] if len(items) == 1 and isinstance(items[0], Iterable) else items)
     for each in flat:
         if not isinstance(each, Workflow):
-            raise ArgumentError(f"a workflow is made of signatures, like add.sig(1, 2), not {each!r}")
+            raise ArgumentError(f"a workflow is made of signatures, chains and groups, like add.sig(1), not {each!r}")
     return flat
+
+
+def _check_hand_overs(client: Client, nodes: Nodes, incoming: set[str]) -> set[str]:
+    """Refuses a step that would get a date, say, as text. Gives the rich types of the last result."""
+    for node in nodes:
+        if isinstance(node, Fork):
+            incoming = set().union(*(_check_hand_overs(client, members, incoming) for members in node.branches))
+            continue
+        task = client.lookup(node.task)
+        if task and incoming and not node.immutable and not task.parameters.takes_only_context:
+            codec = task.parameters.codecs_for(len(node.args) + 1, *node.kwargs)[0]
+            if lost := incoming - codec.rich_types:
+                kinds = ", ".join(sorted(lost))
+                raise ArgumentError(f"{codec.label} needs an annotation that restores the result before it ({kinds})")
+        incoming = task.parameters.result.rich_types if task else set()
+    return incoming

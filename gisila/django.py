@@ -36,7 +36,7 @@ class _DatabaseScope:
     """Treats a run as Django treats a request."""
 
     def __init__(self, context: TaskContext) -> None:
-        self._own_thread: Any = ThreadSensitiveContext()  # type: ignore[no-untyped-call]
+        self._own_thread = ThreadSensitiveContext()
 
     def __enter__(self) -> None:
         close_old_connections()
@@ -48,7 +48,7 @@ class _DatabaseScope:
         # The async ORM then has a thread and a connection for this run alone.
         await self._own_thread.__aenter__()
 
-    async def __aexit__(self, *error: object) -> None:
+    async def __aexit__(self, *error: Any) -> None:
         try:
             await sync_to_async(connections.close_all)()
         finally:

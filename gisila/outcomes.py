@@ -26,6 +26,7 @@ def success_record(task: str, value: bytes) -> bytes:
 
 
 def succeeded(claimed: Claimed, value: bytes, ttl: int) -> Settlement:
+    """Raises TooLarge."""
     message = claimed.message
     settlement = _final(claimed, State.SUCCESS, "")
     if ttl:
@@ -50,6 +51,7 @@ def unsuccessful(claimed: Claimed, state: State, failure: Failure, ttl: int, wor
     record = encode(Result(state, message.task, error=failure)).decode()
     if ttl:
         settlement.results.append(StoredResult(message.id, record, ttl))
+    settlement.ends += [node.id for node in walk(message.then)]
     if workflow_ttl and message.then:
         # The last step's id is the workflow's own. The rest, which may be thousands, go without the traceback.
         brief = encode(Result(state, error=Failure(failure.type, failure.message[:_LONGEST_NOTE]))).decode()
@@ -96,7 +98,7 @@ def _sent_again(claimed: Claimed, delay: int, **changes: object) -> Settlement:
 def _final(claimed: Claimed, state: State, error: str) -> Settlement:
     message = claimed.message
     settlement = Settlement(
-        message.id, claimed.queue, final=True, release=message.dedupe, closes_join=message.task == JOIN_TASK
+        message.id, claimed.queue, ends=[message.id], release=message.dedupe, closes_join=message.task == JOIN_TASK
     )
     if message.schedule:
         settlement.scheduled = ScheduledRun(

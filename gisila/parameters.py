@@ -34,13 +34,13 @@ class Parameters:
         self.takes_only_context = self.takes_context and not rest
         if self.takes_context:
             self._signature = signature.replace(parameters=rest or list(_ANYTHING.parameters.values()))
-        self._codecs_for = lru_cache(maxsize=64)(self._bind)
+        self.codecs_for = lru_cache(maxsize=64)(self._bind)
 
     def encode(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], after_result: bool = False
     ) -> tuple[list[Any], dict[str, Any]]:
         """Checked copies for a message. With `after_result`, a workflow will put one more argument in front."""
-        codecs = self._codecs_for(len(args) + after_result, *kwargs)
+        codecs = self.codecs_for(len(args) + after_result, *kwargs)
         values = [*args, *kwargs.values()]
         for index, value in enumerate(values):
             codec = codecs[index + after_result]
@@ -55,7 +55,7 @@ class Parameters:
             return (), {}
         values = [*args, *kwargs.values()] if kwargs else args
         restored, index = values, 0
-        for codec in self._codecs_for(len(args), *kwargs) if kwargs else self._codecs_for(len(args)):
+        for codec in self.codecs_for(len(args), *kwargs) if kwargs else self.codecs_for(len(args)):
             if type(values[index]) not in codec.plain:
                 if restored is args:
                     restored = args.copy()  # the context keeps the plain JSON

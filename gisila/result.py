@@ -12,6 +12,7 @@ from gisila.durations import Duration, to_seconds
 from gisila.errors import ArgumentError, ResultTimeout, TaskFailed, TaskRevoked
 from gisila.message import Result, State, decode_result
 from gisila.store import control, results
+from gisila.values import Misfit
 
 R = TypeVar("R", covariant=True)
 
@@ -45,7 +46,7 @@ class AsyncResult(Generic[R]):
         return self._client.store.run_sync(results.inspect_task(self.id)).state
 
     async def revoke(self) -> bool:
-        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it had finished."""
+        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it has a result."""
         return await self._client.store.run(control.revoke(*self._revocable_ids()))
 
     def revoke_sync(self) -> bool:
@@ -62,9 +63,9 @@ class AsyncResult(Generic[R]):
         return [self.id]
 
     def _seconds(self, timeout: Duration | None) -> float | None:
-        task = self._client.lookup(self._task_name)
-        if task and not self._client.result_ttl_of(task):
-            raise ArgumentError(f"{task.name} keeps no result (results=False), so get() would wait forever")
+        name = self._task_name
+        if name and not self._client.result_ttl_of(self._client.lookup(name)):
+            raise ArgumentError(f"{name} keeps no result (results=False), so get() would wait forever")
         return None if timeout is None else to_seconds(timeout, "timeout")
 
     def _unpack(self, record: bytes | None, timeout: Duration | None) -> R:
@@ -82,6 +83,6 @@ class AsyncResult(Generic[R]):
 
 def restore_result(client: Client, task_name: str, plain: object) -> object:
     if task := client.lookup(task_name):
-        with suppress(ArgumentError):  # the handler did not keep to its annotation
+        with suppress(Misfit):  # the handler did not keep to its annotation
             return task.parameters.result.restore(plain)
     return plain

@@ -60,7 +60,8 @@ class Settlement(Struct, omit_defaults=True):
     queue: str
     keep: str | None = None  # stay claimed, as this message
     requeue: str | None = None  # go back to the head of the queue, as this message
-    final: bool = False
+    ends: list[str] = []  # tasks that are over for good
+    refund: str | None = None  # the task whose shared rate limit it did not use after all
     results: list[StoredResult] = []
     joins: list[Join] = []
     pushes: list[Push] = []

@@ -30,7 +30,7 @@ class TaskRef(Generic[P, R]):
     def __repr__(self) -> str:
         return f"<TaskRef {self.name}>"
 
-    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Any:
         """Calls the handler here and now, as a plain function, with no queue, retry or hook."""
         task = self.definition
         if not task.parameters.takes_context:

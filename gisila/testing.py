@@ -116,16 +116,20 @@ class Harness:
             await self._beat.tick(self.now)
             if due := self._beat.next_due():
                 wakes.append(max(to_epoch_ms(due), self._now + 1))
-        await self.app.connection.outboxes.get(asyncio.get_running_loop()).drain()
+        await self.app.flush()
         served: list[str] = []
         more_in = None
         # A task may send to a queue that did not exist before.
-        while (queues := list((await self.app.store.run(demand.read_demand())).queues)) != served:
+        while (queues := await self._queues()) != served:
             served = queues
             worker = Worker(self.app, queues=queues, lease=24 * 3600)
             worker.limits = self._limits
             await worker.work(with_hooks=False, until_idle=True)
-            self._limits, more_in = worker.limits, worker.shift and worker.shift.more_in
+            self._limits, more_in = worker.limits, worker.shift.more_in if worker.shift else None
         if more_in is not None:
             wakes.append(self._now + max(1, round(more_in * 1000)))
         return min(wakes, default=None)
+
+    async def _queues(self) -> list[str]:
+        used = (await self.app.store.run(demand.read_demand())).queues
+        return sorted({*used, *map(self.app.route, self.app.registry)})

@@ -12,7 +12,12 @@ from gisila.message import Branch, Fork, Message, Step
 from gisila.settlement import Destination, Join, Outgoing
 
 JOIN_TASK = "gisila.join"
+MAX_FAN_OUT_BYTES = 32 << 20  # one script queues them all; lua/lib/joins.lua limits the way back
 Nodes = Sequence[Step | Fork]
+
+
+class TooLarge(Exception):
+    """Every member of a group gets its own copy of the result before it."""
 
 
 @dataclass
@@ -22,6 +27,7 @@ class Launch:
     home: Destination  # where a group without members ends
     messages: list[Outgoing] = field(default_factory=list)
     joins: list[Join] = field(default_factory=list)
+    size: int = 0
 
     def add(self, nodes: Nodes, previous: bytes | None, branch: Branch | None) -> None:
         """`previous` is the JSON of the result before this chain, and `branch` is where its own result goes."""
@@ -32,6 +38,11 @@ class Launch:
                 first.id, first.task, args, first.kwargs, first.headers, first.max_retries, then=rest, branch=branch
             )
             self.messages.append((Destination(first.queue, first.task, first.delay), message.body()))
+            self.size += len(self.messages[-1][1])
+            if previous is not None and self.size > MAX_FAN_OUT_BYTES:
+                raise TooLarge(
+                    f"passing a result on takes over {MAX_FAN_OUT_BYTES >> 20} MiB: pass a reference instead"
+                )
             return
         body = Message(first.id, JOIN_TASK, [len(first.branches)], then=rest, branch=branch).body()
         if not first.branches:

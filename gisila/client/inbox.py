@@ -34,17 +34,19 @@ class Inbox:
         finally:
             self._leave(task_id, future)
 
+    async def close(self) -> None:
+        """Left alone, the helpers end within seconds of the last wait; cancelling one costs its connection."""
+        helpers = [helper for helper in (self._watcher, self._listener) if helper]
+        if helpers and not self._waiters:
+            for helper in helpers:
+                helper.cancel()
+            await asyncio.wait(helpers)
+
     def _leave(self, task_id: str, future: asyncio.Future[bytes]) -> None:
         others = self._waiters.get(task_id, set())
         others.discard(future)
         if not others:
             self._waiters.pop(task_id, None)
-        if not self._waiters:
-            for helper in (self._watcher, self._listener):
-                if helper:
-                    helper.cancel()
-            self._watcher = self._listener = None
-            self._unwatched.clear()
 
     def _watch(self, task_ids: list[str]) -> None:
         self._unwatched += task_ids

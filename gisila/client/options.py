@@ -1,7 +1,8 @@
 """The options of one call."""
 
+import time
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, TypedDict
 
 from gisila.durations import Duration, to_milliseconds
@@ -37,9 +38,21 @@ def timing(options: BulkOptions) -> tuple[int, int]:
     countdown, eta = options.get("countdown"), options.get("eta")
     if countdown is not None and eta is not None:
         raise ArgumentError("give countdown or eta, not both")
-    return 0 if countdown is None else to_milliseconds(countdown, "countdown"), 0 if eta is None else _moment(
-        eta, "eta"
+    is_past = (
+        countdown < timedelta()
+        if isinstance(countdown, timedelta)
+        else isinstance(countdown, int | float) and countdown < 0
     )
+    delay = 0 if countdown is None or is_past else to_milliseconds(countdown, "countdown")
+    start = 0 if eta is None else _moment(eta, "eta")
+    if (delay or start) and (expires := options.get("expires")) is not None:
+        now = int(time.time() * 1000)
+        end = (
+            _moment(expires, "expires") if isinstance(expires, datetime) else now + to_milliseconds(expires, "expires")
+        )
+        if end <= (start or now + delay):
+            raise ArgumentError("the task would expire before it starts: expires counts from now")
+    return delay, start
 
 
 def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from gisila.message import Event, encode
 from gisila.settlement import Settlement
@@ -40,7 +40,7 @@ class Success(NamedTuple):
 
 class Finished(NamedTuple):
     successes: Sequence[Success] = ()
-    settlements: Sequence[Settlement] = ()
+    settlements: Sequence[Settlement | Raw] = ()
     events: Sequence[Event] = ()
 
 

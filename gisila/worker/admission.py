@@ -17,12 +17,11 @@ from gisila.store.exchange import Claim
 from gisila.worker.handler import Handler, describe
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits
-from gisila.worker.recorder import REVOKED, Recorder
+from gisila.worker.recorder import Recorder
 from gisila.worker.run import Run
 from gisila.worker.slots import Slots
 from gisila.workflow import JOIN_TASK
 
-_EXPIRED = Failure("Expired", "the task expired before it could start")
 log = logging.getLogger("gisila.worker")
 
 
@@ -90,9 +89,9 @@ class Admission:
         message, recorder = claimed.message, self._recorder
         definition = self._app.lookup(message.task)
         if message.id.encode() in claim.revoked:
-            recorder.revoked(claimed, REVOKED)
+            recorder.revoked(claimed)
         elif message.expiry is not None and message.expiry <= claim.now and message.deliveries == 1:
-            recorder.revoked(claimed, _EXPIRED)
+            recorder.expired(claimed)
         elif not self.is_open or self.suspect:
             recorder.ledger.add(outcomes.returned(claimed))
         elif message.task == JOIN_TASK and [type(each) for each in message.args] == [int]:

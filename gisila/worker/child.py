@@ -25,6 +25,15 @@ class Job(NamedTuple):
     claimed_at: int
 
 
+def kill_group(pid: int) -> None:
+    """Kills a child and the programs that it started."""
+    if hasattr(os, "killpg"):
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+    if pid == os.getpid():
+        os._exit(1)
+
+
 class _Flags:
     """Follows the parent's flags for the current job, and ends this process if the parent is gone."""
 
@@ -43,7 +52,7 @@ class _Flags:
             while True:
                 self._latest = pipe.recv()
                 self._apply()
-        os._exit(1)  # another worker will run this task, and the two must not overlap
+        kill_group(os.getpid())  # another worker will run this task, and the two must not overlap
 
     def _apply(self) -> None:
         with self._lock:
@@ -55,7 +64,9 @@ class _Flags:
 def serve(
     jobs: Connection, flag_pipe: Connection, modules: Sequence[str], task_name: str, logging: tuple[str, str] | None
 ) -> None:
-    # A signal to the whole process group is the parent's to act on.
+    if hasattr(os, "setsid"):
+        os.setsid()  # so that the programs which a handler starts can be killed with it
+    # A signal to every process of a service is the parent's to act on.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     if logging:
@@ -88,7 +99,10 @@ def _find_app(modules: Sequence[str], task_name: str) -> GisilaQueue:
 
 def _run(app: GisilaQueue, job: Job, flags: _Flags, runner: asyncio.Runner) -> Verdict:
     def wait(awaitable: Awaitable[Any]) -> Any:
-        return runner.run(await_it(awaitable), context=contextvars.copy_context())
+        try:
+            return runner.run(await_it(awaitable), context=contextvars.copy_context())
+        finally:
+            runner.run(app.flush())  # this loop stands still between jobs
 
     message = decode_message(job.raw)
     definition = app.registry[message.task]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from gisila import logs
 from gisila.app import GisilaQueue
 from gisila.message import Failure
-from gisila.worker.child import Job, serve
+from gisila.worker.child import Job, kill_group, serve
 from gisila.worker.handler import Setback, Verdict
 from gisila.worker.run import Run
 
@@ -29,11 +29,16 @@ class Child:
         self.is_ready = False
         self.jobs_done = 0
 
+    def kill(self) -> None:
+        assert self.process.pid
+        self.process.kill()
+        kill_group(self.process.pid)
+
     def end(self, patience: float = 0) -> int:
         """Gives the exit code."""
         self.jobs.close()
         self.process.join(patience)
-        self.process.kill()
+        self.kill()
         self.process.join()
         self.flags.close()
         return self.process.exitcode or 0
@@ -55,7 +60,7 @@ class Children:
                 if child.jobs_done != number:
                     return
                 if run.is_abandoned:
-                    child.process.kill()
+                    child.kill()
                 else:
                     child.flags.send((number, run.is_revoked, run.is_draining))
 

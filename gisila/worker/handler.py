@@ -16,7 +16,7 @@ from gisila.errors import ArgumentError, RetryTask
 from gisila.hooks import Around
 from gisila.message import Failure
 from gisila.task import Task
-from gisila.values import Codec
+from gisila.values import Codec, Misfit
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 16_000
@@ -32,6 +32,7 @@ class Setback(NamedTuple):
     is_crash: bool = False  # cut short from outside, so the handler has not had its say
 
 
+Wait = Callable[[Awaitable[Any]], Any]
 Verdict = bytes | Setback  # the JSON of the result, or why there is none
 
 
@@ -60,26 +61,35 @@ class Handler:
                     await stack.enter_async_context(manager)
                 else:
                     stack.enter_context(manager)
-            return await self.call(context, args, kwargs)
+            try:
+                return await self.call(context, args, kwargs)
+            except BaseException as error:
+                swallowed = error
+                raise
+        raise swallowed  # a hook sees the exception, but cannot make a failure or a retry a success
 
-    def run_blocking(
-        self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Callable[[Awaitable[Any]], Any]
-    ) -> Verdict:
+    def run_blocking(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Verdict:
         """In a thread or a child process. `wait` resolves an awaitable, which a decorated `async def` returns."""
-        value = None
         try:
             if self.is_async:
                 value = wait(self.call_in_hooks(context, args, kwargs))
             else:
-                with ExitStack() as stack:
-                    for hook in self._hooks(context):
-                        stack.enter_context(hook(context))
-                    value = self.call(context, args, kwargs)
-                    if hasattr(value, "__await__"):
-                        value = wait(value)
+                value = self._call_in_hooks_sync(context, args, kwargs, wait)
         except BaseException as error:
             return self.setback(error)
         return self.verdict(context, value)
+
+    def _call_in_hooks_sync(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Any:
+        with ExitStack() as stack:
+            for hook in self._hooks(context):
+                stack.enter_context(hook(context))
+            try:
+                value = self.call(context, args, kwargs)
+                return wait(value) if hasattr(value, "__await__") else value
+            except BaseException as error:
+                swallowed = error
+                raise
+        raise swallowed
 
     def _hooks(self, context: TaskContext) -> Sequence[Around]:
         is_traced = self.records_spans or (context.message.headers and tracing.carries_trace(context))
@@ -98,8 +108,8 @@ class Handler:
     def _encode(self, value: Any) -> bytes:
         try:
             return self._result.encode(value)
-        except ArgumentError as misfit:
-            # A wrong annotation is no reason to fail finished work that plain JSON can carry.
+        except Misfit as misfit:
+            # A wrong annotation is no reason to fail finished work that plain JSON can carry as it is.
             try:
                 return self._plain_result.encode(value)
             except ArgumentError:
@@ -130,5 +140,5 @@ async def await_it(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
 
 
-def wait_on(loop: asyncio.AbstractEventLoop) -> Callable[[Awaitable[Any]], Any]:
+def wait_on(loop: asyncio.AbstractEventLoop) -> Wait:
     return lambda awaitable: asyncio.run_coroutine_threadsafe(await_it(awaitable), loop).result()

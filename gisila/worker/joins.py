@@ -47,4 +47,4 @@ class Joins:
         if None in parts:
             return self._recorder.unsuccessful(claimed, State.FAILURE, _PARTS_LOST)
         value = b"[%b]" % b",".join(filter(None, parts))
-        return outcomes.succeeded(claimed, value, self._app.result_ttl_of(None))
+        return self._recorder.succeeded(claimed, value, self._app.result_ttl_of(None))

@@ -1,11 +1,15 @@
 """What has happened since the last exchange with the store."""
 
+from collections import deque
 from collections.abc import Callable
 
-from gisila.message import Event
+from msgspec import Raw
+
+from gisila.message import Event, encode
 from gisila.settlement import Settlement
 from gisila.store.exchange import MAX_EXCHANGE, Finished, Success
 
+_MAX_BYTES = 4 << 20  # one large result may exceed it, and then travels almost alone
 _MAX_SETTLEMENTS = 250
 _MAX_RUNS = 200  # keeps the command under the 4,000 arguments that some managed services allow
 
@@ -15,7 +19,7 @@ class Ledger:
         self.is_empty = True
         self._wake = wake
         self._successes: dict[tuple[str, int], Success] = {}
-        self._settlements: list[Settlement] = []
+        self._settlements: deque[Settlement] = deque()
         self._events: list[Event] = []
 
     def add_success(self, queue: str, task_id: str, ttl: int, record: bytes) -> None:
@@ -42,16 +46,24 @@ class Ledger:
         """As much as one exchange carries."""
         if self.is_empty:
             return Finished()
-        successes, room = [], MAX_EXCHANGE
+        successes, room, room_in_bytes = [], MAX_EXCHANGE, _MAX_BYTES
         for key in list(self._successes)[:_MAX_RUNS]:
             queue, ttl, ids, records = taken = self._successes.pop(key)
-            if len(ids) > room:
-                self._successes[key] = Success(queue, ttl, ids[room:], records[room:])
-                del ids[room:], records[room:]
-            if ids:
-                successes.append(taken)
-                room -= len(ids)
-        settlements, self._settlements = self._settlements[:_MAX_SETTLEMENTS], self._settlements[_MAX_SETTLEMENTS:]
+            count, size = min(len(ids), room), sum(map(len, records))
+            while size > room_in_bytes and count > 1:
+                count //= 2
+                size = sum(map(len, records[:count]))
+            if count < len(ids):
+                self._successes[key] = Success(queue, ttl, ids[count:], records[count:])
+                del ids[count:], records[count:]
+            successes.append(taken)
+            room, room_in_bytes = room - count, room_in_bytes - size
+            if not room or room_in_bytes <= 0:
+                break
+        settlements: list[Raw] = []
+        while self._settlements and len(settlements) < _MAX_SETTLEMENTS and (room_in_bytes > 0 or not settlements):
+            settlements.append(Raw(encode(self._settlements.popleft())))
+            room_in_bytes -= len(settlements[-1])
         events, self._events = self._events, []
         self.is_empty = not (self._successes or self._settlements)
         return Finished(successes, settlements, events)

@@ -15,8 +15,10 @@ from gisila.worker.handler import Setback, Verdict
 from gisila.worker.ledger import Ledger
 from gisila.worker.meters import DURATION_BOUNDS, Meter
 from gisila.worker.run import Run
+from gisila.workflow import TooLarge
 
-REVOKED = Failure("Revoked", "the task was revoked")
+_REVOKED = Failure("Revoked", "the task was revoked")
+_EXPIRED = Failure("Expired", "the task expired before it could start")
 _LONGEST_DETAIL = 200
 log = logging.getLogger("gisila.worker")
 
@@ -40,13 +42,13 @@ class Recorder:
             meter.waited += run.claimed_at - (message.due or message.at)
         if run.is_revoked:
             meter.add_setback((run, verdict, seconds, "revoked"))
-            self.revoked(run.claimed, REVOKED)
+            self.revoked(run.claimed)
         elif isinstance(verdict, bytes):
             meter.successes += 1
             meter.recent.append((run, verdict, seconds, "succeeded"))
             ttl = run.handler.result_ttl
             if message.then or message.branch or message.dedupe or message.schedule:
-                self.ledger.add(outcomes.succeeded(run.claimed, verdict, ttl))
+                self.ledger.add(self.succeeded(run.claimed, verdict, ttl))
             else:
                 record = outcomes.success_record(message.task, verdict) if ttl else b""
                 self.ledger.add_success(run.queue, message.id, ttl, record)
@@ -57,6 +59,7 @@ class Recorder:
 
     def _set_back(self, run: Run, setback: Setback, seconds: float) -> str:
         claimed, failure = run.claimed, setback.failure
+        now = run.claimed_at + int(seconds * 1000)
         if setback.is_crash and run.definition.redeliver and not run.message.crashes:
             self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
             self.ledger.add(outcomes.crashed(claimed, failure.message))
@@ -65,11 +68,16 @@ class Recorder:
             delay = run.definition.backoff_for(run.retries + 1) if setback.countdown is None else setback.countdown
             plan = f"retry {run.retries + 1} of {run.max_retries} in {delay.total_seconds():.3g} s"
             self._log(logging.WARNING, claimed, f"{plan}: {failure}")
-            self.ledger.add(outcomes.retried(claimed, failure, to_milliseconds(delay)))
+            wait = to_milliseconds(delay)
+            if (expiry := run.message.expiry) is not None:  # past it, waiting would only keep a dedupe key held
+                wait = min(wait, max(0, expiry - now) + 1)
+            self.ledger.add(outcomes.retried(claimed, failure, wait))
             self.emit("task_retried", claimed, f"{plan}: {failure}", seconds)
             return "retried"
-        now = run.claimed_at + int(seconds * 1000)
-        self.failed(claimed, "crashed" if setback.is_crash else "failed", failure, now, seconds)
+        if failure.type == "RetryTask":
+            failure.message += f", but none is left (max_retries is {run.max_retries})"
+        reason = "failed" if not setback.is_crash else "crashed" if run.definition.redeliver else "interrupted"
+        self.failed(claimed, reason, failure, now, seconds)
         return "failed"
 
     def failed(self, claimed: Claimed, reason: str, failure: Failure, now: int, seconds: float | None = None) -> None:
@@ -81,15 +89,28 @@ class Recorder:
         self._log(logging.ERROR, claimed, f"failed: {failure}\n{failure.traceback}".rstrip())
         self.emit("task_failed", claimed, str(failure), seconds)
 
-    def revoked(self, claimed: Claimed, failure: Failure) -> None:
-        self.ledger.add(self.unsuccessful(claimed, State.REVOKED, failure))
-        self.emit("task_revoked", claimed, str(failure))
+    def revoked(self, claimed: Claimed) -> None:
+        self.ledger.add(self.unsuccessful(claimed, State.REVOKED, _REVOKED))
+        self.emit("task_revoked", claimed, str(_REVOKED))
 
     def malformed(self, task_id: str, raw: bytes, queue: str, problem: str, now: int) -> None:
         log.error("a message in %s is malformed and became the dead letter %s: %s", queue, task_id, problem)
         letter = outcomes.dead_letter(task_id, "", queue, raw, "malformed", Failure("MalformedMessage", problem), now)
         self.ledger.add(Settlement(task_id, queue, dead_letter=letter))
         self.dead_letters[queue, "malformed"] += 1
+
+    def expired(self, claimed: Claimed) -> None:
+        settlement = self.unsuccessful(claimed, State.REVOKED, _EXPIRED)
+        settlement.refund = claimed.message.task
+        self.ledger.add(settlement)
+        self.emit("task_revoked", claimed, str(_EXPIRED))
+
+    def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> Settlement:
+        try:
+            return outcomes.succeeded(claimed, value, ttl)
+        except TooLarge as error:
+            self._log(logging.ERROR, claimed, f"its workflow ends here: {error}")
+            return self.unsuccessful(claimed, State.FAILURE, Failure("GroupTooLarge", str(error)))
 
     def unsuccessful(self, claimed: Claimed, state: State, failure: Failure) -> Settlement:
         app, message = self._app, claimed.message

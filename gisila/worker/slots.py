@@ -41,7 +41,7 @@ class Slots:
         self.running[run.message.id] = run
         if self._recorder.emits_events:
             self._recorder.emit("task_started", run.claimed)
-        if definition.process:
+        if definition.process and not self._app.store.embedded:  # a child could not reach an embedded store
             self._start_in_child(run)
             return
         if run.handler.is_async:

@@ -52,3 +52,12 @@ async def test_schedules_fire_as_time_moves(app):
         async with Harness(app, beat=beat, start=START) as harness:
             await harness.advance(timedelta(days=3))
         assert slots == [(datetime(2030, 1, day, 2, 30, tzinfo=UTC),) * 2 for day in (2, 3, 4)]
+
+
+async def test_a_process_task_stays_on_the_embedded_store_and_can_await_another_queue(app):
+    leaf = app.task("leaf", lambda: 7, queue="not.used.before")
+    parent = app.task("parent", lambda: leaf.delay_sync().get_sync(20), process=True)
+    async with Harness(app) as harness:
+        sent = await parent.delay()
+        await harness.run()
+        assert await sent.get(0) == 7

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gisila import ArgumentError, GisilaQueue, ResultTimeout, StoreUnavailable, TaskFailed, TaskRevoked
+from gisila import ArgumentError, GisilaQueue, ResultTimeout, StoreUnavailable, TaskFailed, TaskRevoked, group
 from gisila.store import results
 from gisila.store.demand import read_demand
 from tests.support.redis_server import free_port
@@ -158,8 +158,9 @@ async def test_with_results_off_nothing_is_stored_and_get_says_so(redis_url, nam
         sent = await silent.delay()
         assert await (await kept.delay()).get(10) == 1
     assert (ran, raw_redis.exists(f"{{{namespace}}}:result:{sent.id}"), await app.dead_letters()) == ([1], 0, [])
-    with pytest.raises(ArgumentError, match="results=False"):
-        await sent.get()
+    for handle in (sent, await app.send("unregistered"), await group(kept.sig()).apply()):
+        with pytest.raises(ArgumentError, match="results=False"):
+            await handle.get()
 
 
 async def test_countdown_and_eta_never_run_early(app):
@@ -170,13 +171,15 @@ async def test_countdown_and_eta_never_run_early(app):
         at = await clock.apply_async(eta=datetime.now(UTC) + timedelta(seconds=0.4))
         past = await clock.apply_async(eta=datetime(2000, 1, 1, tzinfo=UTC))
         await past.get(10)
+        await (await clock.apply_async(countdown=timedelta(seconds=-1))).get(10)
         assert await later.get(10) >= began + 0.299
         assert await at.get(10) >= began + 0.4
 
 
 async def test_an_expired_task_does_not_run(app, add):
     soon = datetime.now(UTC) + timedelta(milliseconds=50)
-    expiring = [await add.apply_async([1, 2], expires=expires, countdown=0.1) for expires in (0.05, soon)]
+    expiring = [await add.apply_async([1, 2], expires=expires) for expires in (0.05, soon)]
+    await asyncio.sleep(0.06)
     in_time = await add.apply_async([1, 2], expires=60)
     async with running(app):
         for sent in expiring:
@@ -213,7 +216,8 @@ async def test_a_producer_without_the_task_uses_the_queue_that_workers_published
         ({"eta": datetime(2030, 1, 1)}, "time zone"),  # noqa: DTZ001
         ({"expires": datetime(2030, 1, 1)}, "time zone"),  # noqa: DTZ001
         ({"eta": datetime.now(UTC), "countdown": 1}, "not both"),
-        ({"countdown": -1}, "countdown"),
+        ({"countdown": float("nan")}, "countdown"),
+        ({"countdown": 60, "expires": 30}, "expire before it starts"),
         ({"queue": "a b"}, "queue name"),
         ({"dedupe_key": 5}, "dedupe_key"),
         ({"headers": {"at": datetime.now(UTC)}}, "header"),

@@ -3,8 +3,10 @@ import enum
 from collections.abc import Iterable, Sequence
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
@@ -24,6 +26,11 @@ if TYPE_CHECKING:
 class Order:
     id: UUID
     total: Decimal
+
+
+@dataclasses.dataclass
+class Note:
+    extra: dict = dataclasses.field(compare=False)
 
 
 class Colour(enum.Enum):
@@ -55,6 +62,7 @@ RICH = [
     (Colour, Colour.RED),
     (Customer, Customer(name="n", since=NOW.date())),
     (Row, {"at": NOW}),
+    (Path, Path("a/b")),
 ]
 
 
@@ -99,6 +107,9 @@ def test_without_an_annotation_what_would_change_is_refused(app, value):
         (dict, {1: 2}, "has the key 1"),
         (Row, {"at": NOW, "extra": 1}, "has the key 'extra'"),
         (Customer, {"name": "n"}, "since"),
+        (Decimal, Decimal("sNaN"), "cannot be sent"),
+        (UUID | str, UUID(int=1), "narrow that annotation"),
+        (Note, Note({"at": NOW}), r"\.extra\['at'\] is datetime"),
     ],
 )
 def test_a_refusal_names_the_cause(app, annotation, value, words):
@@ -181,6 +192,25 @@ async def test_a_result_that_cannot_be_stored_fails_that_task_alone_and_once(app
             await failing.get(10)
         assert await fine.get(10) == 1
     assert runs == [1]
+
+
+@pytest.mark.parametrize("fold", [0, 1])
+def test_a_datetime_in_the_repeated_hour_is_accepted(app, fold):
+    moment = datetime(2026, 11, 1, 1, 30, fold=fold, tzinfo=ZoneInfo("America/New_York"))
+    echo_task(app, list[Row])
+    [sent] = app.build_message("echo", [[{"at": moment}]], None).args
+    assert bytes(sent) == b'[{"at":"2026-11-01T01:30:00-0%d:00"}]' % (4 + fold)
+
+
+@pytest.mark.parametrize(("annotation", "value"), [(bytes, "abcd"), (Row, {"at": NOW.isoformat(), "extra": 1})])
+async def test_a_result_that_its_annotation_would_change_is_not_stored(app, annotation, value):
+    def handler():
+        return value
+
+    handler.__annotations__ = {"return": annotation}
+    async with running(app):
+        with pytest.raises(TaskFailed, match="ResultNotStored"):
+            await (await app.task("t", handler).delay()).get(10)
 
 
 async def test_plain_json_is_stored_even_against_the_annotation(app):

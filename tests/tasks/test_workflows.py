@@ -71,6 +71,33 @@ async def test_workflows_nest(app, tasks):
 async def test_an_empty_group_gives_an_empty_list(app, tasks):
     assert await outcome(app, chord([], tasks.total.sig())) == 0
     assert await outcome(app, tasks.add.sig(1, 1) | group()) == []
+    assert await (await group([]).apply()).get() == group().apply_sync().get_sync() == []
+
+
+async def test_a_step_must_be_able_to_restore_the_result_before_it(app):
+    @app.task("day")
+    def day() -> date:
+        return date(2030, 1, 2)
+
+    @app.task("years")
+    def years(days: list[date]) -> list[int]:
+        return [each.year for each in days]
+
+    untyped = app.task("untyped", lambda value: value)
+    for workflow in (day.sig() | untyped.sig(), chord([day.sig()], untyped.sig()), day.sig() | group(untyped.sig())):
+        with pytest.raises(ArgumentError, match=r"'value' of untyped needs an annotation.*\(date\)"):
+            await workflow.apply()
+    assert await outcome(app, chord([day.sig()], years.sig()) | untyped.sig()) == [2030]
+
+
+async def test_too_much_data_for_a_group_fails_that_workflow_alone(app, tasks, raw_redis):
+    big = app.task("big", lambda *_: "x" * 3_000_000, results=False)
+    async with running(app):
+        for workflow in (big.sig() | group([big.sig()] * 12), group([big.sig()] * 12)):
+            with pytest.raises(TaskFailed, match=r"GroupTooLarge.*32 MiB"):
+                await (await workflow.apply()).get(60)
+        assert await (await tasks.add.delay(1, 1)).get(30) == 2
+    assert leftovers(raw_redis, app) == []
 
 
 async def test_steps_take_options(app):
@@ -117,6 +144,7 @@ async def test_revoking_ends_the_whole_workflow(app, tasks, raw_redis, how):
         with pytest.raises(TaskRevoked):
             await sent.get(10)
         await eventually(lambda: not leftovers(raw_redis, app))
+        await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:revoked"))
     assert tasks.calls in ([], [(1, 1)])
 
 
@@ -157,7 +185,8 @@ def test_a_bad_workflow_is_refused_whole(app, tasks):
         "argument 'b'": lambda: chain(add.sig(1, 2), add.sig("x")),
         "made of signatures": lambda: chain(add, add),
         "one app": lambda: chain(add.sig(1, 2), GisilaQueue.from_env().sig("t")),
-        "no task": group,
+        "no task": lambda: group(group()),
+        "chains and groups": lambda: chord([add.sig(1, 1)], [add.sig(1), add.sig(2)]),
         "1 to 1000 steps": lambda: chain([add.sig(1)] * 1001),
         "20 deep": lambda: nested,
     }

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 import time
 from datetime import date
 from pathlib import Path
@@ -59,13 +60,13 @@ def pids(day: date) -> tuple[list[int], date]:
 
 @app.task("child.async", process=True)
 async def in_async_child(ctx):
-    await asyncio.sleep(0)
+    app.send("forgotten", queue="elsewhere").close()
     return ctx.id
 
 
 @app.task("child.spin", process=True, time_limit=1)
 def spin():
-    Path("spinning").write_text(str(os.getpid()))
+    Path("spinning").write_text(str(subprocess.Popen(["sleep", "60"]).pid))
     return 10**10**10  # one call that holds the GIL
 
 

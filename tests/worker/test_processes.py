@@ -79,7 +79,7 @@ def test_children_are_reused_and_run_the_hooks(app, start_worker, tmp_path):
     assert first == second == [[child] * 3, "2030-01-02"]
     assert child != worker.process.pid
     sent = app.send_sync("child.async")
-    assert sent.get_sync(30) == sent.id
+    assert (sent.get_sync(30), app.purge_sync("elsewhere")) == (sent.id, 1)
     with pytest.raises(TaskFailed, match="ValueError: attempt 2") as caught:
         app.send_sync("child.flaky").get_sync(30)
     assert "in flaky" in caught.value.traceback

@@ -81,8 +81,21 @@ async def test_expiry_holds_across_retries(app):
     task, attempts = failing(app, OSError(), max_retries=9, auto_retry=True)
     async with Harness(app) as harness:
         sent = await task.apply_async(expires=5)
-        await harness.advance(60)
+        await harness.advance(5.1)
         assert (len(attempts), await sent.state()) == (3, "revoked")
+
+
+async def test_asking_for_a_retry_with_none_left_says_so(app):
+    async with running(app):
+        with pytest.raises(TaskFailed, match="max_retries is 0"):
+            await (await app.task("t", lambda ctx: ctx.retry()).delay()).get(10)
+
+
+async def test_expired_tasks_use_none_of_a_shared_limit(app):
+    task = app.task("t", lambda: 1, rate_limit=RateLimit(2, 3600, shared=True))
+    await task.delay_many([()] * 20, expires=0)
+    async with running(app):
+        assert await (await task.delay()).get(10) == 1
 
 
 async def test_the_soft_limit_is_only_a_flag(app):

@@ -74,6 +74,16 @@ async def test_a_worker_claims_only_for_its_free_slots(app):
         await sent[-1].get(10)
 
 
+async def test_large_results_that_end_together_are_all_stored(app):
+    @app.task("t")
+    async def task(number):
+        return str(number) * 1_000_000
+
+    sent = await task.delay_many((number,) for number in range(10))
+    async with running(app):
+        assert [(await each.get(30))[0] for each in sent] == list("0123456789")
+
+
 async def test_more_slots_than_one_exchange_fills(app):
     together = asyncio.Barrier(2500)
 
@@ -235,8 +245,7 @@ async def test_hooks_run_in_order_and_around_each_handler_where_it_runs(app):
         try:
             yield
         except KeyError as error:
-            story.append((ctx.task, error.args[0] is threading.current_thread()))
-            raise
+            story.append((ctx.task, error.args[0] is threading.current_thread()))  # and does not raise it again
 
     def blocking():
         raise KeyError(threading.current_thread())

@@ -6,12 +6,14 @@
 --include claim
 --include results
 local worker, sequence = ARGV[2], tonumber(ARGV[3])
+local any_revoked = call('EXISTS', prefix .. REVOKED) == 1
 
 local function finish_successes(position)
   while ARGV[position] do
     local queue, ttl, count = ARGV[position], ARGV[position + 1], tonumber(ARGV[position + 2])
     local first, last = position + 3, position + 2 + count
     call('HDEL', claimed_key(worker, queue), unpack(ARGV, first, last))
+    if any_revoked then call('ZREM', prefix .. REVOKED, unpack(ARGV, first, last)) end -- they came too late
     position = last + 1
     if ttl ~= '0' then
       local results = prefix .. RESULT
@@ -24,7 +26,7 @@ end
 
 local function revoked_among(batches)
   local revoked = {}
-  if call('EXISTS', prefix .. REVOKED) == 0 then return revoked end
+  if not any_revoked then return revoked end
   for _, taken in pairs(batches) do
     local ids = {}
     for i = 1, #taken, 2 do ids[#ids + 1] = taken[i] end

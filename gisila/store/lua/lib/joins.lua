@@ -1,4 +1,8 @@
 --include push
+local MAX_JOIN_BYTES = 32 * 1024 * 1024
+local TOO_LARGE = '{"state":"failure","error":{"type":"GroupTooLarge",' ..
+  '"message":"the results of its members take over 32 MiB: return references instead"}}'
+
 -- join: id, size, body
 local function open_join(join)
   call('HSET', prefix .. JOIN .. join[1], 'missing', join[2], 'body', join[3])
@@ -10,7 +14,11 @@ local function add_part(part, queue)
   if call('HEXISTS', key, 'body') == 0 then return end
   if not part[4] then
     call('HSET', key, 'failure', part[3])
-  elseif call('HSETNX', key, part[2], part[3]) == 0 or call('HINCRBY', key, 'missing', -1) > 0 then
+  elseif call('HSETNX', key, part[2], part[3]) == 0 then
+    return
+  elseif call('HINCRBY', key, 'bytes', #part[3]) > MAX_JOIN_BYTES then
+    call('HSET', key, 'failure', TOO_LARGE)
+  elseif call('HINCRBY', key, 'missing', -1) > 0 then
     return
   end
   push(queue, {call('HGET', key, 'body')})

@@ -10,7 +10,8 @@ local function settle(worker, settlement)
   if call('HDEL', claimed_key(worker, queue), id) == 0 then return end
   if settlement.keep then call('HSET', claimed_key(worker, queue), id, settlement.keep) end
   if settlement.requeue then push_to_head(queue, settlement.requeue) end
-  if settlement.final then call('ZREM', prefix .. REVOKED, id) end
+  call_all('ZREM', prefix .. REVOKED, settlement.ends or {})
+  if settlement.refund then call('ZREM', prefix .. RATE .. settlement.refund, id) end
   for _, result in ipairs(settlement.results or {}) do store_result(result[1], result[2], result[3]) end
   for _, join in ipairs(settlement.joins or {}) do open_join(join) end
   for _, next in ipairs(settlement.pushes or {}) do
