@@ -36,7 +36,7 @@ class _DatabaseScope:
     """Treats a run as Django treats a request."""
 
     def __init__(self, context: TaskContext) -> None:
-        self._own_thread = ThreadSensitiveContext()
+        self._own_thread: Any = ThreadSensitiveContext()
 
     def __enter__(self) -> None:
         close_old_connections()
