@@ -6,17 +6,20 @@
 No error here quotes the URL, since any part of a mistyped one may be a password.
 """
 
+import os
 import re
+import ssl
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote_to_bytes
 
 from gisila.errors import FormatException
 
 _SCHEMES = ("redis", "rediss", "redis+sentinel", "rediss+sentinel")
 _FILE_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
-_TLS_OPTIONS = ("ssl_ca_data", "ssl_check_hostname", *_FILE_OPTIONS)
+_TLS_OPTIONS = ("ssl_ca_data", "ssl_cert_reqs", "ssl_check_hostname", *_FILE_OPTIONS)
 _OPTIONS = (*_TLS_OPTIONS, "sentinel_username", "sentinel_password")
+_CHOICES = {"ssl_check_hostname": ("true", "false"), "ssl_cert_reqs": ("required", "none")}
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?))(?::([0-9]{1,5}))?")
 
 
@@ -70,6 +73,8 @@ def parse_url(url: str, *, allow_files: bool = True) -> Endpoint:
         raise FormatException(f"a Redis URL starts with one of {', '.join(f'{name}://' for name in _SCHEMES)}")
     # The last @ ends the password, which may then hold @, / and ? as they are.
     login, _, rest = rest.rpartition("@")
+    if any(f"?{name}=" in login for name in _OPTIONS):
+        raise FormatException("in the value of a Redis URL's option, write @ as %40")
     username, _, password = login.partition(":")
     rest, _, query = rest.partition("?")
     hosts, _, path = rest.partition("/")
@@ -97,7 +102,7 @@ def _parse_address(text: str, default_port: int) -> Address:
     match = _ADDRESS.fullmatch(text)
     port = int(match[3] or default_port) if match else 0
     if not match or not 0 < port < 65536:
-        raise FormatException("the Redis URL has no valid HOST:PORT (in an option's value, write @ as %40)")
+        raise FormatException("the Redis URL has no valid HOST:PORT")
     return Address(match[1] or match[2], port)
 
 
@@ -111,10 +116,22 @@ def _parse_options(query: str, tls: bool, allow_files: bool) -> dict[str, str]:
             raise FormatException(f"the option {name} names a file, which is not allowed here")
         if name in _TLS_OPTIONS and not tls:
             raise FormatException(f"the option {name} needs TLS: start the URL with rediss")
-        if name == "ssl_check_hostname" and value not in ("true", "false"):
-            raise FormatException("the option ssl_check_hostname is true or false")
         options[name] = _unquote(value)
+        _check_value(name, options[name])
     return options
+
+
+def _check_value(name: str, value: str) -> None:
+    """Found only on connecting, these mistakes would pass for an outage."""
+    if name in _CHOICES and value not in _CHOICES[name]:
+        raise FormatException(f"the option {name} is {' or '.join(_CHOICES[name])}")
+    if name in _FILE_OPTIONS and not os.path.isfile(value):
+        raise FormatException(f"the file that the option {name} names does not exist")
+    if name == "ssl_ca_data":
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=value)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise FormatException("the CA (the option ssl_ca_data) is not a certificate in PEM form") from None
 
 
 def _quote(text: str) -> str:
@@ -124,4 +141,7 @@ def _quote(text: str) -> str:
 def _unquote(text: str) -> str:
     if re.search("%(?![0-9A-Fa-f]{2})", text):
         raise FormatException("the Redis URL has a % that starts no escape: write a literal % as %25")
-    return unquote(text)
+    try:
+        return unquote_to_bytes(text).decode()
+    except UnicodeError:
+        raise FormatException("the Redis URL is not UTF-8 once unescaped: write a literal % as %25") from None

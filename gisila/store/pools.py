@@ -5,26 +5,53 @@ import os
 import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any
 
 import hiredis
 import redis
 import redis.asyncio
+from redis.asyncio.connection import DefaultParser
 
-from gisila.store.dispatch import Server, Trip
+from gisila.store.locator import Server, Trip
 
 MAX_CONNECTIONS_PER_LOOP = 32
+_PIECE = 256 * 1024  # each piece of a large request has the whole timeout
 _FAULTS = (redis.RedisError, OSError)
+_time_limit: ContextVar[tuple[asyncio.Timeout, float]] = ContextVar("time_limit")
 
 
-def _pack(trip: Trip) -> list[bytes]:
-    return [hiredis.pack_command(command) for command in trip.commands]  # type: ignore[arg-type]
+def _pack(trip: Trip) -> list[Any]:
+    data = b"".join(map(hiredis.pack_command, trip.commands))  # type: ignore[arg-type]
+    return [data] if len(data) <= _PIECE else [data[first : first + _PIECE] for first in range(0, len(data), _PIECE)]
+
+
+def _ends_trip(error: redis.ResponseError, connection: Any) -> bool:
+    """The script's reply would hide a denied BLPOP, and its caller would then spin."""
+    return not connection.is_connected or isinstance(error, redis.exceptions.NoPermissionError)
+
+
+def _note_progress() -> None:
+    limit, seconds = _time_limit.get()
+    deadline = asyncio.get_running_loop().time() + seconds
+    if deadline - (limit.when() or deadline) > 0.05 and not limit.expired():
+        limit.reschedule(deadline)
+
+
+class ProgressParser(DefaultParser):  # type: ignore[misc, valid-type]
+    """Times out on silence, as a blocking socket does. A limit on the whole reply would fail a large one for ever."""
+
+    async def read_from_socket(self) -> Any:
+        outcome = await super().read_from_socket()
+        _note_progress()
+        return outcome
 
 
 class SyncPool:
     """Safe across threads and after a fork."""
 
-    def __init__(self, connect: Callable[[Server], redis.Connection]) -> None:
+    def __init__(self, connect: Callable[[Server, float], redis.Connection]) -> None:
         self._connect = connect
         self._idle: defaultdict[Server, list[Any]] = defaultdict(list)
         self._pid = os.getpid()
@@ -34,35 +61,39 @@ class SyncPool:
             time.sleep(trip.pause)
         if self._pid != os.getpid():
             self._idle, self._pid = defaultdict(list), os.getpid()
-        idle = self._idle[trip.server]
         try:
-            connection = idle.pop()
+            connection = self._idle[trip.server].pop()
         except IndexError:
-            connection = self._connect(trip.server)
+            connection = self._connect(trip.server, trip.timeout)
+        timeout = trip.timeout + trip.wait
+        # A timeout other than the socket's own costs two system calls.
+        options = {} if timeout == connection.socket_timeout else {"timeout": timeout}
         try:
             connection.send_packed_command(_pack(trip), check_health=False)
             for _ in trip.commands:
                 try:
-                    # A timeout of its own costs two system calls, so only a blocking read gets one.
-                    reply = connection.read_response(**({"timeout": trip.timeout} if trip.commands[1:] else {}))
+                    reply = connection.read_response(**options)
                 except redis.ResponseError as error:
-                    if not connection.is_connected:
+                    if _ends_trip(error, connection):
                         raise
                     reply = error
         except BaseException as error:
             connection.disconnect()
             if not isinstance(error, _FAULTS):
                 raise
-            self.close()  # whatever broke this connection has probably broken the idle ones
+            self._close(trip.server)  # whatever broke this connection has probably broken the idle ones
             return error
-        idle.append(connection)
+        self._idle[trip.server].append(connection)
         return reply
 
     def close(self) -> None:
-        stale, self._idle = self._idle, defaultdict(list)
-        for connections in list(stale.values()):
-            while connections:
-                connections.pop().disconnect()
+        for server in list(self._idle):
+            self._close(server)
+
+    def _close(self, server: Server) -> None:
+        with suppress(IndexError):  # other threads take from the same list
+            while True:
+                self._idle[server].pop().disconnect()
 
 
 class LoopPool:
@@ -80,17 +111,21 @@ class LoopPool:
             await anext(self._closer)
         if trip.pause:
             await asyncio.sleep(trip.pause)
-        connection = None
+        connection, timeout = None, trip.timeout + trip.wait
         try:
-            async with asyncio.timeout(trip.timeout), self._permits:
+            async with asyncio.timeout(timeout) as limit, self._permits:
+                _time_limit.set((limit, timeout))
                 idle = self._idle[trip.server]
                 connection = idle.pop() if idle else self._connect(trip.server)
-                await connection.send_packed_command(_pack(trip), check_health=False)
+                for index, piece in enumerate(_pack(trip)):
+                    if index:
+                        _note_progress()
+                    await connection.send_packed_command(piece, check_health=False)
                 for _ in trip.commands:
                     try:
                         reply = await connection.read_response()
                     except redis.ResponseError as error:
-                        if not connection.is_connected:
+                        if _ends_trip(error, connection):
                             raise
                         reply = error
         except BaseException as error:
@@ -98,16 +133,18 @@ class LoopPool:
                 await connection.disconnect(nowait=True)
             if not isinstance(error, _FAULTS):
                 raise
-            await self.close()  # whatever broke this connection has probably broken the idle ones
+            await self._close(trip.server)  # whatever broke this connection has probably broken the idle ones
             return error
         self._idle[trip.server].append(connection)
         return reply
 
     async def close(self) -> None:
-        stale, self._idle = self._idle, defaultdict(list)
-        for connections in stale.values():
-            for connection in connections:
-                await connection.disconnect(nowait=True)
+        for server in list(self._idle):
+            await self._close(server)
+
+    async def _close(self, server: Server) -> None:
+        for connection in self._idle.pop(server, ()):
+            await connection.disconnect(nowait=True)
 
     async def _close_with_loop(self) -> AsyncGenerator[None, None]:
         # A loop has no shutdown hook, but it does finalize its async generators.

@@ -10,9 +10,10 @@ import redis.asyncio
 from gisila.durations import Duration, to_seconds
 from gisila.loops import PerLoop
 from gisila.names import DEFAULT_NAMESPACE, check_name
-from gisila.store.dispatch import ATTEMPT_SECONDS, Dispatcher, Server
+from gisila.store.dispatch import Dispatcher
 from gisila.store.endpoint import Address, Endpoint, parse_url
-from gisila.store.pools import LoopPool, SyncPool
+from gisila.store.locator import Server
+from gisila.store.pools import LoopPool, ProgressParser, SyncPool
 from gisila.store.request import Op, T
 
 DEFAULT_PATIENCE = 10.0
@@ -86,18 +87,17 @@ class Store:
     def close_sync(self) -> None:
         self._sync_pool.close()
 
-    def _connect_sync(self, server: Server) -> redis.Connection:
+    def _connect_sync(self, server: Server, timeout: float) -> redis.Connection:
         kind: Any = redis.SSLConnection if self.endpoint.tls else redis.Connection
         if self.embedded:
             from fakeredis import FakeRedisConnection as kind
-        timeout = min(ATTEMPT_SECONDS, self._dispatcher.patience)
         return kind(**self._arguments(server, timeout))  # type: ignore[no-any-return]
 
     def _connect_async(self, server: Server) -> redis.asyncio.Connection:
         kind: Any = redis.asyncio.SSLConnection if self.endpoint.tls else redis.asyncio.Connection
         if self.embedded:
             from fakeredis import FakeAsyncRedisConnection as kind
-        return kind(**self._arguments(server, None))  # type: ignore[no-any-return]
+        return kind(**self._arguments(server, None), parser_class=ProgressParser)  # type: ignore[no-any-return]
 
     def _arguments(self, server: Server, timeout: float | None) -> dict[str, Any]:
         return {
