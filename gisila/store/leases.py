@@ -53,6 +53,7 @@ class Renewal(NamedTuple):
     revoked: list[str]
     expired: dict[str, int]  # worker -> the length of its lease
     is_sampler: bool  # one worker samples the queues for all
+    had_lapsed: bool  # by Redis's clock, which may have jumped for every worker
 
 
 class Cause(Struct):
@@ -60,6 +61,10 @@ class Cause(Struct):
 
     note: str
     is_crash: bool = True
+
+
+def expiry_of(worker: str) -> Cause:
+    return Cause(f"worker {worker} stopped renewing its lease")
 
 
 def register(worker: str, lease: int, queues: Sequence[str], identity: Identity) -> Op[None]:
@@ -70,11 +75,11 @@ def renew(
     worker: str, number: int, activity: Activity, counters: dict[str, dict[str, int]], wait: float = 0
 ) -> Op[Renewal]:
     """With `wait`, first blocks until a held task is revoked. Counters are added once for each `number`."""
-    revoked, expired, is_sampler = yield _RENEW(
+    revoked, expired, is_sampler, had_lapsed = yield _RENEW(
         worker, number, encode(activity), encode(counters), bells=[f"heartbeat:{worker}"], wait=wait
     )
     lengths = {other: int(lease) for other, lease in pairs(expired).items()}
-    return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler))
+    return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler), bool(had_lapsed))
 
 
 def interrupt_renewal(worker: str) -> Op[None]:

@@ -73,12 +73,11 @@ class Heartbeat(threading.Thread):
 
     def _beat(self) -> None:
         # Redis does the waiting, so the report comes in a call of its own: sent along, it would be a beat old.
-        self._flag_revoked(
-            self._store.run_sync(leases.renew(self._worker_id, 0, leases.Activity(), {}, self._interval))
-        )
+        waited = self._store.run_sync(leases.renew(self._worker_id, 0, leases.Activity(), {}, self._interval))
+        self._flag_revoked(waited)
         renewal = self._report()
         now = time.monotonic()
-        if now - self._renewed_at > 2 * self._interval + 0.15:
+        if waited.had_lapsed or renewal.had_lapsed or now - self._renewed_at > 2 * self._interval + 0.15:
             self._connected_since = now
         self._renewed_at = now
         for worker, lease in renewal.expired.items():
@@ -110,6 +109,6 @@ class Heartbeat(threading.Thread):
         return leases.Activity(running, draining=not self._admission.is_open)
 
     def _take_lease(self, worker: str) -> None:
-        cause = leases.Cause(f"worker {worker} stopped renewing its lease")
+        cause = leases.expiry_of(worker)
         if count := self._store.run_sync(leases.seize(worker, cause, only_if_expired=True)):
             log.warning("%s; %d of its tasks are back in their queues", cause.note, count)

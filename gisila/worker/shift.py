@@ -40,6 +40,8 @@ class Shift:
         self._on_lease = on_lease
         self._loop = asyncio.get_running_loop()
         self._store = app.store.sibling(_PATIENCE)  # handlers cannot use up its connections
+        # A connection that has gone silent must be given up well within the lease.
+        self._lease_store = app.store.sibling(min(_PATIENCE, max(0.5, settings.lease / 4)))
         self._ledger = Ledger(self._wake)
         self.recorder = Recorder(app, self._ledger, settings.events)
         self.slots = Slots(app, self.recorder, self._wake)
@@ -90,6 +92,7 @@ class Shift:
                     log.warning("handed back %d unfinished tasks", count)
             except StoreError as error:
                 log.warning("unfinished tasks go back when the lease runs out: %s", error)
+        self._lease_store.close_sync()
         await self._store.close()
 
     async def _take_lease(self) -> Fetcher | None:
@@ -107,7 +110,7 @@ class Shift:
             self.recorder.worker_id = worker_id
             self._on_lease(worker_id)
             self._heartbeat = Heartbeat(
-                worker_id, self._store, settings.lease, self.slots, self.admission, self.recorder, self._on_beat
+                worker_id, self._lease_store, settings.lease, self.slots, self.admission, self.recorder, self._on_beat
             )
             self._heartbeat.start()
             parts = (self._ledger, self.slots, self._joins, self.admission, self._limits)

@@ -1,7 +1,7 @@
 -- Renews a lease and takes the worker's report.
 -- ARGV: worker, report number, activity (JSON), counters to add (JSON: queue -> name -> integer)
 -- Reply: the revoked ids that it holds; then id, lease, id, lease... of workers whose leases ran out;
---        then 1 if this is the worker that samples the queues
+--        then 1 if this is the worker that samples the queues; then 1 if its own lease had run out
 --include history_keys
 --include workers
 local worker = ARGV[2]
@@ -9,6 +9,7 @@ local key = prefix .. WORKER .. worker
 write_despite_maxmemory()
 local lease, seized, reported = unpack(call('HMGET', key, 'lease', 'seized', 'reported'))
 if not lease or seized then return lease_lost() end
+local had_lapsed = tonumber(call('ZSCORE', prefix .. LEASES, worker) or 0) <= now()
 call('ZADD', prefix .. LEASES, now() + lease, worker)
 
 if tonumber(ARGV[3]) > tonumber(reported) then
@@ -41,4 +42,4 @@ if is_vacant and ARGV[3] ~= '0' then
   sampler = worker
   call('SET', prefix .. SAMPLER, worker, 'PX', 3600000)
 end
-return {revoked, expired, sampler == worker and 1 or 0}
+return {revoked, expired, sampler == worker and 1 or 0, had_lapsed and 1 or 0}

@@ -12,6 +12,7 @@ local PAUSED = 'paused'        -- set: 'queue:' or 'task:', then a name
 local REVOKED = 'revoked'      -- sorted set: id by time of revocation
 local DEDUPE = 'dedupe'        -- hash: key -> id of the unfinished task that holds it
 local RECEIPTS = 'receipts'    -- sorted set: sender by the stamp of its last request
+local DUPLICATE = 'duplicate:' -- <sender> string, expires: a request's stamp, and the holder that it met
 local BELL = 'bell:'           -- <name> list of at most one token, for BLPOP; dispatch.py builds this name too
 
 local LEASES = 'leases'        -- sorted set: worker by expiry
