@@ -1,13 +1,21 @@
 import pytest
 
 from gisila.store import Store
+from tests.support.redis_server import RedisServer
+from tests.support.redis_setups import release
 
 
-@pytest.fixture(params=["redis", "embedded"])
-def store(request, namespace):
+@pytest.fixture(scope="session", params=["redis-8", "redis-6.2", "valkey", "embedded"])
+def store_url(request, tmp_path_factory):
     if request.param == "embedded":
-        store = Store.memory(namespace)
-    else:
-        store = Store.connect(request.getfixturevalue("redis_url"), namespace)
+        yield None
+        return
+    with RedisServer(tmp_path_factory.mktemp(request.param), program=release(request.param)) as server:
+        yield server.url
+
+
+@pytest.fixture
+def store(store_url, namespace):
+    store = Store.connect(store_url, namespace) if store_url else Store.memory(namespace)
     yield store
     store.close_sync()

@@ -1,0 +1,40 @@
+"""Redis Cluster."""
+
+import asyncio
+
+import pytest
+
+from gisila.errors import StoreUnavailable
+from tests.support.redis_setups import RedisCluster, ask
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+BATCH = [(number,) for number in range(10_000)]
+
+
+async def test_a_large_batch_survives_resharding_and_a_failover(tmp_path, connect):
+    with RedisCluster(tmp_path, "{shop}") as cluster:
+        first, second, third = cluster.nodes
+        rig = connect(cluster.url, timeout=30)
+        async with running(rig.app), rig.beating():
+            await rig.next_slots(1)
+            handles = await rig.wait_at_gate.delay_many(BATCH)
+            await eventually(lambda: rig.runs)
+            moving = cluster.move_slot(second, third)
+            next(moving)
+            rig.gate.set()
+            with pytest.raises(StoreUnavailable, match="moving the namespace's slot"):
+                await connect(cluster.url, timeout=0.2).note.delay(-1)
+            during = asyncio.create_task(rig.echo(10_000))
+            for _ in moving:
+                await asyncio.sleep(0.03)
+            assert await asyncio.gather(*(handle.get(60) for handle in handles)) == list(range(10_000))
+            await asyncio.gather(during, rig.next_slots())
+            assert (ask(first, "DBSIZE"), ask(second, "DBSIZE")) == (0, 0)
+            rig.assert_each_slot_ran_once()
+
+            await asyncio.to_thread(cluster.add_replica, third)
+            third.kill()
+            await rig.echo(10_001)
+            await rig.next_slots()
+        assert sorted(rig.runs) == list(range(10_002))

@@ -1,0 +1,155 @@
+"""Resets, silence, lost replies and late requests."""
+
+import asyncio
+import time
+
+import pytest
+
+from gisila.errors import StoreUnavailable
+from gisila.store.request import Script
+from tests.support.fault_proxy import FaultProxy
+from tests.support.redis_server import RedisServer, free_port
+from tests.support.redis_setups import ask
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+ENQUEUE, EXCHANGE = (Script(name).sha.encode() for name in ("enqueue", "exchange"))
+ACK = b'"state":"success"'
+SLOT = b'"slot":'
+
+
+async def test_work_resumes_after_resets_silence_flushed_scripts_and_an_empty_restart(tmp_path, connect):
+    with RedisServer(tmp_path) as server, FaultProxy(server.port) as proxy:
+        rig = connect(proxy.url)
+        async with running(rig.app), rig.beating():
+            faults = [lambda: None, proxy.reset, proxy.silence, lambda: ask(server, "SCRIPT", "FLUSH")]
+            for number, fault in enumerate(faults):
+                fault()
+                await asyncio.gather(rig.echo(number), rig.next_slots())
+            rig.assert_each_slot_ran_once()
+            server.kill()
+            server.start()
+            await asyncio.gather(rig.echo(4), rig.next_slots())
+    assert rig.runs == [0, 1, 2, 3, 4]
+    assert len(set(rig.slots)) == len(rig.slots)
+
+
+@pytest.mark.parametrize("is_silent", [False, True], ids=["refused", "silent"])
+async def test_a_producer_hears_within_its_timeout_that_redis_is_away(proxy, connect, is_silent):
+    proxy.silences_new_connections = True
+    rig = connect(proxy.url if is_silent else f"redis://127.0.0.1:{free_port()}", timeout=0.5)
+    started = time.monotonic()
+    calls = [asyncio.to_thread(rig.note.delay_sync, 0), *map(rig.note.delay, range(100))]
+    errors = await asyncio.gather(*calls, return_exceptions=True)
+    assert time.monotonic() - started < 2.9  # the stated bound is 1.5 s; a loaded machine gets the rest
+    assert {type(error) for error in errors} == {StoreUnavailable}
+    assert all(f"no answer from {rig.app.store.endpoint} within 0.5 s" in str(error) for error in errors)
+
+
+async def test_a_lost_reply_to_an_enqueue_doubles_nothing(proxy, connect):
+    rig = connect(proxy.url)
+    traps = [proxy.lose_reply(b'"task":"note"') for _ in range(2)]
+    await rig.note.delay_many([(number,) for number in range(2500)])
+    traps.append(proxy.lose_reply(ENQUEUE))
+    assert not rig.note.apply_async_sync([1], dedupe_key="once").is_duplicate
+    assert all(trap.sprung.is_set() for trap in traps)
+    assert (await rig.demand()).ready == 2501
+
+
+async def test_an_enqueue_that_arrives_after_its_resend_doubles_nothing(proxy, connect):
+    rig = connect(proxy.url)
+    await rig.note.delay(0)
+    late = proxy.hold_request(ENQUEUE)
+    await rig.note.delay(1)
+    await rig.note.delay(2)
+    proxy.deliver(late)
+    assert (await rig.demand()).ready == 3
+
+
+async def test_a_duplicate_stays_one_although_its_request_arrives_after_the_key_was_released(proxy, connect):
+    rig = connect(proxy.url)
+    first = await rig.note.apply_async([1], dedupe_key="once")
+    late, lost = proxy.hold_request(ENQUEUE), proxy.lose_reply(ENQUEUE)
+    second = await rig.note.apply_async([2], dedupe_key="once")
+    assert lost.sprung.is_set()
+    assert (second.is_duplicate, second.id) == (True, first.id)
+    async with running(rig.app):
+        await first.get(20)
+    proxy.deliver(late)
+    assert (await rig.demand()).ready == 0
+
+
+@pytest.mark.parametrize("step", ["claim", "ack"])
+async def test_a_lost_reply_to_a_worker_loses_and_doubles_nothing(proxy, connect, step):
+    rig = connect(proxy.url)
+    handles = await rig.note.delay_many([(number,) for number in range(50)])
+    traps = [proxy.lose_reply(holding=b'"args"') if step == "claim" else proxy.lose_reply(ACK) for _ in range(3)]
+    async with running(rig.app, concurrency=4):
+        assert [await handle.get(20) for handle in handles] == list(range(50))
+    assert all(trap.sprung.is_set() for trap in traps)
+    assert sorted(rig.runs) == list(range(50))
+
+
+async def test_a_claim_that_arrives_after_its_resend_takes_nothing(proxy, connect):
+    rig = connect(proxy.url)
+    async with running(rig.app, concurrency=1):
+        await rig.echo(0)
+        late = proxy.hold_request(EXCHANGE)
+        await eventually(late.sprung.is_set)
+        handles = await rig.wait_at_gate.delay_many([(1,), (2,)])
+        await eventually(lambda: 1 in rig.runs)
+        proxy.deliver(late)
+        demand = await rig.demand()
+        assert (demand.running, demand.ready) == (1, 1)
+        rig.gate.set()
+        assert [await handle.get(20) for handle in handles] == [1, 2]
+    assert rig.runs == [0, 1, 2]
+
+
+async def test_an_ack_that_arrives_after_its_resend_changes_nothing(proxy, connect):
+    rig = connect(proxy.url)
+    async with running(rig.app):
+        await rig.echo(0)
+        late = proxy.hold_request(ACK)
+        handle = await rig.note.delay(1)
+        await handle.get(20)
+        await handle.forget()
+        proxy.deliver(late)
+        assert await handle.state() == "pending"
+    assert rig.runs == [0, 1]
+
+
+async def test_a_lost_or_late_firing_doubles_no_slot(proxy, connect):
+    rig = connect(proxy.url)
+    async with running(rig.app), rig.beating():
+        await rig.next_slots(1)
+        lost, late = proxy.lose_reply(SLOT), proxy.hold_request(SLOT)
+        await eventually(lambda: lost.sprung.is_set() and late.sprung.is_set())
+        await rig.next_slots()
+        proxy.deliver(late)
+        await rig.next_slots()
+    rig.assert_each_slot_ran_once()
+
+
+async def test_a_reply_that_takes_longer_than_the_timeout_arrives_while_it_makes_progress(server, proxy, connect):
+    direct, slow = connect(server.url), connect(proxy.url, timeout=0.5)
+    large = direct.app.task("large", lambda: "x" * 4_000_000)
+    async with running(direct.app):
+        await (handle := await large.delay()).get(20)
+    proxy.bytes_per_second = 3_000_000
+    assert await slow.app.result(handle.id).state() == "success"
+
+
+async def test_one_silent_connection_does_not_cost_a_short_lease(server, proxy, connect):
+    holder, rival = connect(proxy.url), connect(server.url)
+    async with running(holder.app, lease=3, concurrency=1):
+        handle = await holder.wait_at_gate.delay(1)
+        await eventually(lambda: holder.runs)
+        proxy.silence()
+        deadline = time.monotonic() + 4
+        while time.monotonic() < deadline:
+            assert (await rival.demand()).orphaned == 0
+            await asyncio.sleep(0.05)
+        proxy.reset()
+        holder.gate.set()
+        assert await handle.get(20) == 1
