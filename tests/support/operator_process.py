@@ -15,7 +15,7 @@ from tests.support.waiting import eventually_sync
 
 CHART = ROOT / "charts/gisila-operator"
 SYSTEM = "gisila-system"
-QUICK = {"GISILA_POLL_PERIOD": "300ms", "GISILA_LEASE_DURATION": "4s"}
+QUICK = {"GISILA_POLL_PERIOD": "300ms"}
 
 
 def install_chart(cluster, *values, namespace=SYSTEM, chart=CHART, flags=()):

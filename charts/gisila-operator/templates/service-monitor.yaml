@@ -23,4 +23,27 @@ spec:
       {{- include "gisila.selector" . | nindent 6 }}
   endpoints:
     - {port: http, path: /metrics, interval: {{ .Values.serviceMonitor.interval }}}
+---
+# Beat and worker pods, which have no Service.
+apiVersion: monitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  {{- include "gisila.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  namespaceSelector:
+    {{- with .Values.watchNamespaces }}
+    matchNames: {{ toJson . }}
+    {{- else }}
+    any: true
+    {{- end }}
+  selector:
+    matchLabels:
+      app.kubernetes.io/managed-by: gisila
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [beat, worker]}
+  podMetricsEndpoints:
+    - {port: gisila, path: /metrics, interval: {{ .Values.serviceMonitor.interval }}}
 {{- end }}

@@ -1,0 +1,5 @@
+apiVersion: gisila.dev/v1alpha1
+kind: GisilaQueue
+metadata:
+  name: shop
+spec: {}

@@ -1,0 +1,56 @@
+import lupa.lua51
+import pytest
+import yaml
+
+from tests.kubernetes_operator.support import ONE_CONTROL_PLANE, add_pool, add_schedule, report_pods
+from tests.support.command import gisila
+from tests.support.tools import ROOT
+
+pytestmark = ONE_CONTROL_PLANE
+
+GITOPS = ROOT / "examples/gitops"
+
+
+@pytest.mark.parametrize(
+    ("overlay", "image"), [("staging", "shop:dev"), ("production", "registry.example.com/shop:1.4.2")]
+)
+def test_an_overlay_builds_to_valid_resources(control_plane, cluster, overlay, image):
+    text = control_plane.cluster.kubectl("kustomize", GITOPS / "overlays" / overlay)
+    objects = list(yaml.safe_load_all(text))
+    by_kind = {each["kind"]: each for each in objects}
+
+    assert by_kind["WorkerPool"]["spec"]["image"] == image
+    assert (
+        by_kind["WorkerPool"]["spec"]["envFrom"][0]["configMapRef"]["name"] == by_kind["ConfigMap"]["metadata"]["name"]
+    )
+    checked = gisila("validate", "-", stdin=text)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+    for each in objects:
+        del each["metadata"]["namespace"]
+    cluster.apply(*objects, flags=["--dry-run=server"])
+
+
+def test_the_argo_cd_check_reads_what_the_operator_writes(cluster, queue, operator):
+    cluster.kubectl("create", "configmap", "argocd-cm")
+    cluster.kubectl("patch", "configmap", "argocd-cm", "--patch-file", GITOPS / "argocd-health.yaml")
+    checks = cluster.get("configmaps", "argocd-cm")["data"]
+
+    def health(body):
+        lua = lupa.lua51.LuaRuntime()
+        lua.globals().obj = lua.table_from(body, recursive=True)
+        return dict(lua.execute(checks[f"resource.customizations.health.gisila.dev_{body['kind']}"]))
+
+    assert health(queue) == {"status": "Progressing", "message": "Waiting for the Gisila operator"}
+    add_pool(cluster)
+    cluster.wait_for("workerpools", "workers", reason="PodsNotReady")
+    assert health(cluster.get("workerpools", "workers"))["status"] == "Progressing"
+    report_pods(cluster, "workers")
+    cluster.wait_for("workerpools", "workers")
+    assert health(cluster.get("workerpools", "workers")) == {
+        "status": "Healthy",
+        "message": "1 of 1 worker pods are ready",
+    }
+    assert health(cluster.patch("workerpools", "workers", {"spec": {"replicas": 2}}))["status"] == "Progressing"
+    add_schedule(cluster, "bad", every=..., cron="never")
+    cluster.wait_for("beatschedules", "bad", "Stalled")
+    assert health(cluster.get("beatschedules", "bad"))["status"] == "Degraded"
