@@ -34,6 +34,7 @@ COMMANDS = {
     "revoke": "Revoke tasks.",
     "purge": "Revoke everything that waits in a queue.",
     "dead": "List, show, replay or discard dead letters.",
+    "rose": "Serve the web dashboard.",
 }
 
 

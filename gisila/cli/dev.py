@@ -8,6 +8,7 @@ import typer
 
 from gisila.cli.options import LogLevel, Namespace, RedisUrl
 from gisila.cli.output import CommandError
+from gisila.rose import settings as rose_settings
 
 USUAL_PORT = 6479
 
@@ -24,6 +25,10 @@ def command(
     ] = None,
     max_workers: Annotated[int, typer.Option(min=1, metavar="N", help="The most processes for one pool.")] = 2,
     reload: Annotated[bool, typer.Option(help="Apply manifests and restart workers when files are saved.")] = True,
+    rose: Annotated[bool, typer.Option(help="Serve the dashboard on this machine.")] = True,
+    rose_port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="PORT", help="Of the dashboard. If it is taken, any free one.")
+    ] = rose_settings.USUAL_PORT,
     log_level: LogLevel = "info",
 ) -> None:
     """Run manifests on this machine, with no cluster, and show each run as it happens.
@@ -35,7 +40,8 @@ def command(
 
     display = Display()
     logging.basicConfig(level="WARNING", handlers=[display.log_handler()], force=True)
-    session = Session(Settings(paths, namespace, max_workers, reload, log_level), display)
+    dashboard = rose_settings.Settings(port=rose_port) if rose else None
+    session = Session(Settings(paths, namespace, max_workers, reload, log_level, dashboard), display)
     with ExitStack() as stack:
         asyncio.run(session.run(redis_url or _serve_store(stack, store_port)))
 

@@ -4,11 +4,12 @@ import asyncio
 import shlex
 import uuid
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import count
 from typing import Any
 
 from gisila.beat.mirrored import MirroredBeat
+from gisila.dev.dashboard import open_dashboard
 from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan, QueuePlan
 from gisila.dev.pool import LocalPool
@@ -16,6 +17,7 @@ from gisila.dev.runs import RunFeed
 from gisila.dev.schedules import LocalSchedules
 from gisila.durations import parse_duration
 from gisila.errors import GisilaError, StoreError
+from gisila.rose.settings import Settings as DashboardSettings
 from gisila.store import Store
 from gisila.store.catalog import forget_catalog
 from gisila.store.health import claim_namespace
@@ -40,6 +42,7 @@ class LocalQueue:
         self._uid, self._generations = str(uuid.uuid4()), count(1)
         self._following: asyncio.Task[None] | None = None
         self._beating: asyncio.Task[None] | None = None
+        self._dashboard = ExitStack()
 
     async def open(self, name: str) -> None:
         owner = (await self.store.run(claim_namespace(OWNER))).owner
@@ -52,6 +55,9 @@ class LocalQueue:
         self._following = self._spawn(self._feed.follow())
         settings = f"GISILA_REDIS_URL={shlex.quote(str(self.store.endpoint))} GISILA_NAMESPACE={self.store.namespace}"
         self._display.show("queue", name, f"to send it tasks from another terminal:\nexport {settings}")
+
+    def serve_dashboard(self, name: str, settings: DashboardSettings) -> None:
+        self._display.show("rose", name, f"the dashboard is at {open_dashboard(self._dashboard, self.store, settings)}")
 
     async def start_pools(self, plan: QueuePlan, is_stale: Callable[[PoolPlan], bool]) -> list[str]:
         """Replaces the pools that have changed. Gives the names of those that are down."""
@@ -87,6 +93,7 @@ class LocalQueue:
             await _cancel(self._following)
             with suppress(StoreError):
                 await self._feed.show_events()
+        await asyncio.to_thread(self._dashboard.close)
         await self.store.close()
 
     def kill(self) -> None:

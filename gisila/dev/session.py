@@ -12,6 +12,7 @@ from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan, QueuePlan, make_plan
 from gisila.dev.queue import LocalQueue
 from gisila.errors import GisilaError
+from gisila.rose.settings import Settings as DashboardSettings
 from gisila.store import Store
 from gisila.validation.files import STDIN
 from gisila.validation.manifests import Finding, Manifests, load_manifests
@@ -25,6 +26,7 @@ class Settings:
     max_workers: int
     reload: bool
     log_level: str
+    dashboard: DashboardSettings | None
 
 
 class Session:
@@ -112,6 +114,8 @@ class Session:
         queue = LocalQueue(store, self._display, self._settings.log_level, self._spawn)
         await queue.open(plan.resource.metadata.name)
         self._queues[namespace] = queue
+        if self._settings.dashboard:
+            queue.serve_dashboard(plan.resource.metadata.name, self._settings.dashboard)
 
     def _read(self) -> dict[str, QueuePlan]:
         manifests = load_manifests(self._settings.paths)

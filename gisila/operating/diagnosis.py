@@ -105,7 +105,7 @@ def _not_firing(beat: BeatStatus) -> Iterator[Problem]:
 
 def _paused_by_name(status: Status) -> Iterator[Problem]:
     for task in status.paused_tasks:
-        count = sum(queue.held.get(task, 0) for queue in status.queues)
+        count = status.held_of(task)
         text = f"Task {task} is paused" + (f", with {count:,} held" if count else "")
         yield Problem("warning", "task-paused", task, text, f"gisila resume --task {task}")
     if paused := status.paused_schedules:

@@ -82,3 +82,6 @@ class Status(Struct):
     dead_letters: int
     dropped_dead_letters: int
     redis_warning: str | None
+
+    def held_of(self, task: str) -> int:
+        return sum(queue.held.get(task, 0) for queue in self.queues)

@@ -15,7 +15,7 @@ class Dev:
         self.process = subprocess.Popen(
             [*program, "dev", *map(str, arguments)],
             cwd=cwd,
-            env=clean_environment(**{"GISILA_STORE_PORT": "0", **variables}),
+            env=clean_environment(**{"GISILA_STORE_PORT": "0", "GISILA_ROSE_PORT": "0", **variables}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -1,0 +1,131 @@
+"""What the buttons do. Each action's fields are the JSON that its request carries."""
+
+import logging
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gisila.durations import parse_duration
+from gisila.errors import ArgumentError
+from gisila.message import UNREADABLE
+from gisila.operating import letters, pausing, tasks
+from gisila.operating.words import counted
+from gisila.rose.site import Site
+from gisila.store import control, dead, schedules
+from gisila.store.browse import DeadSummary
+
+log = logging.getLogger("gisila.rose")
+
+
+class Done(NamedTuple):
+    message: str
+    task_id: str = ""  # the page goes on to this task
+
+
+class Action(Struct, forbid_unknown_fields=True):
+    def perform(self, site: Site) -> Done:
+        raise NotImplementedError
+
+
+class Fire(Action):
+    task: str
+    args: str = ""
+    kwargs: str = ""
+    queue: str = ""
+    countdown: str = ""
+
+    def perform(self, site: Site) -> Done:
+        name, countdown = self.task.strip(), self.countdown.strip()
+        args, kwargs = tasks.parse_arguments(self.args, self.kwargs)
+        delay = parse_duration(countdown) if countdown else None
+        if doubt := site.store.run_sync(tasks.doubt_about_task(name)):
+            raise ArgumentError(doubt)
+        sent = site.producer.send_sync(name, args, kwargs, queue=self.queue.strip() or None, countdown=delay)
+        return Done(f"Fired {name} as {sent.id}.", sent.id)
+
+
+class Retry(Action):
+    """A dead letter is replayed, so that its workflow goes on. Any other finished task is sent again as a new one."""
+
+    id: str
+
+    def perform(self, site: Site) -> Done:
+        details = site.store.run_sync(tasks.read_details(self.id))
+        if details.dead_reason:
+            site.store.run_sync(dead.replay([self.id]))
+            return Done(f"Queued {details.task} again.")
+        if not details.has_ended or not (message := details.message):
+            raise ArgumentError("only a task that has ended, and whose arguments are still known, can be retried")
+        sent = site.producer.send_sync(
+            message.task,
+            message.args,
+            message.kwargs,
+            queue=details.queue,
+            headers=message.headers,
+            max_retries=message.max_retries,
+        )
+        return Done(f"Sent {message.task} again as {sent.id}.", sent.id)
+
+
+class Revoke(Action):
+    id: str
+
+    def perform(self, site: Site) -> Done:
+        if not site.store.run_sync(control.revoke(tasks.check_task_id(self.id))):
+            raise ArgumentError("the task had already finished")
+        return Done(f"Revoked {self.id}.")
+
+
+class Pause(Action):
+    kind: pausing.Kind
+    name: str
+    paused: bool
+
+    def perform(self, site: Site) -> Done:
+        return Done(str(site.store.run_sync(pausing.set_paused(self.kind, self.name, self.paused))))
+
+
+class Trigger(Action):
+    id: str
+
+    def perform(self, site: Site) -> Done:
+        task_id = site.store.run_sync(schedules.trigger_schedule(self.id))
+        return Done(f"Asked the beat for a run of {self.id}, as {task_id}.")
+
+
+class _OnLetters(Action):
+    until: int  # the newest letter that the page showed: later ones were not agreed to
+    id: str = ""
+    task: str = ""
+    queue: str = ""
+    error: str = ""
+
+    def chosen(self, site: Site) -> list[DeadSummary]:
+        matching = letters.Selection(self.task, self.queue, self.error).of(site.store.run_sync(site.dead_letters()))
+        return [each for each in matching if each.at <= self.until and self.id in ("", each.id)]
+
+
+class Replay(_OnLetters):
+    def perform(self, site: Site) -> Done:
+        return Done(f"Replayed {counted(site.store.run_sync(letters.replay(self.chosen(site))), 'dead letter')}.")
+
+
+class Discard(_OnLetters):
+    def perform(self, site: Site) -> Done:
+        return Done(f"Discarded {counted(site.store.run_sync(letters.discard(self.chosen(site))), 'dead letter')}.")
+
+
+ACTIONS: dict[str, type[Action]] = {
+    action.__name__.lower(): action for action in (Fire, Retry, Revoke, Pause, Trigger, Replay, Discard)
+}
+
+
+def perform(site: Site, name: str, body: bytes) -> Done:
+    try:
+        action = msgspec.json.decode(body, type=ACTIONS[name])
+    except UNREADABLE as error:
+        raise ArgumentError(f"the request does not fit {name}: {error}") from None
+    done = action.perform(site)
+    log.info("%s", done.message)
+    return done

@@ -1,0 +1,101 @@
+"""Each page reads what its template of the same name shows, beyond the status that all of them have."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, get_args
+
+from gisila.errors import ArgumentError
+from gisila.operating import letters, timetable
+from gisila.operating.glimpse import glimpse
+from gisila.operating.tasks import known_tasks, read_details
+from gisila.operating.words import suggestion
+from gisila.rose import timeline
+from gisila.rose.plots import read_plots
+from gisila.rose.site import PAGE_SIZE, Visit
+from gisila.store import Op, browse, runs
+from gisila.store import schedules as stored_schedules
+from gisila.store.schedule_state import ScheduleState
+
+Values = dict[str, Any]
+Page = Callable[[Visit], Op[Values]]
+_WAITING_SHOWN = 15
+
+
+def overview(visit: Visit) -> Op[Values]:
+    plots = yield from read_plots(visit.status.queues, visit.get("range"), visit.now, in_detail=False)
+    return {"plots": plots, "queues": visit.page_of(sorted(visit.status.queues, key=lambda queue: not queue.ready))}
+
+
+def queue(visit: Visit) -> Op[Values]:
+    name, by_name = visit.get("name"), {each.name: each for each in visit.status.queues}
+    if name not in by_name:
+        raise ArgumentError(f"there is no queue named {name[:80]!r}{suggestion(name, by_name)}")
+    waiting = (yield from browse.next_waiting([name], _WAITING_SHOWN, _WAITING_SHOWN))[name]
+    ready, delayed = ([(glimpse(each.text, each.is_whole), each.due) for each in messages] for messages in waiting)
+    plots = yield from read_plots([by_name[name]], visit.get("range"), visit.now, in_detail=True)
+    return {"queue": by_name[name], "plots": plots, "ready": ready, "delayed": delayed}
+
+
+def workers(visit: Visit) -> Op[Values]:
+    yield from ()
+    return {"workers": visit.page_of(visit.status.workers)}
+
+
+def schedules(visit: Visit) -> Op[Values]:
+    only = next((each for each in get_args(timetable.Only) if each == visit.get("only")), None)
+    ids = visit.page_of((yield from timetable.matching_ids(visit.get("q"), only, visit.now)))
+    states = list(filter(None, (yield from stored_schedules.read_schedules(ids.rows))))
+    return {"ids": ids, "only": only, **(yield from _timeline(visit, states))}
+
+
+def schedule(visit: Visit) -> Op[Values]:
+    [state] = yield from stored_schedules.read_schedules([visit.get("id")])
+    state = state or (yield from stored_schedules.find_schedule(visit.get("id")))
+    values = yield from _timeline(visit, [state])
+    entry = values["entries"].get(state.id)
+    coming = timetable.coming_runs(state, entry, visit.status.namespace, timetable.NEVER, 5)
+    return {"schedule": state, "entry": entry, "coming": coming, **values}
+
+
+def _timeline(visit: Visit, states: Sequence[ScheduleState]) -> Op[Values]:
+    window = visit.get("window") if visit.get("window") in timeline.WINDOWS else timeline.fitting_window(states)
+    entries = yield from timetable.read_entries([state.id for state in states])
+    namespace, length = visit.status.namespace, timeline.WINDOWS[window]
+    tracks = [timeline.track_of(state, entries, namespace, visit.now, length) for state in states]
+    return {"window": window, "entries": entries, "tracks": tracks}
+
+
+def tasks(visit: Visit) -> Op[Values]:
+    known = yield from known_tasks()
+    names = sorted({*known, *visit.status.paused_tasks})
+    return {"known": known, "names": visit.page_of([name for name in names if visit.get("q").lower() in name.lower()])}
+
+
+def recent(visit: Visit) -> Op[Values]:
+    newest = yield from runs.newest_runs(PAGE_SIZE, visit.get("task"))
+    return {"runs": [(run, glimpse(run.message, run.is_whole)) for run in newest]}
+
+
+def task(visit: Visit) -> Op[Values]:
+    return {"details": (yield from read_details(visit.get("id")))}
+
+
+def dead(visit: Visit) -> Op[Values]:
+    selection = letters.Selection(*map(visit.get, letters.Selection._fields))
+    chosen = selection.of((yield from visit.site.dead_letters()))
+    newest = chosen[0].at if chosen else 0
+    return {
+        "selection": selection,
+        "newest": newest,
+        "causes": letters.causes_of(chosen),
+        "letters": visit.page_of(chosen),
+    }
+
+
+def fire(visit: Visit) -> Op[Values]:
+    like = (yield from read_details(visit.get("like"))) if visit.get("like") else None
+    return {"known": (yield from known_tasks()), "like": like}
+
+
+PAGES: dict[str, Page] = {
+    page.__name__: page for page in (overview, queue, workers, schedules, schedule, tasks, recent, task, dead, fire)
+}

@@ -1,0 +1,69 @@
+"""The templates and their filters. Everything is escaped, and no template marks anything as safe."""
+
+from datetime import datetime
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+import msgspec
+
+from gisila.instants import from_epoch_ms, to_epoch_ms
+from gisila.operating import words
+from gisila.rose.plots import RANGES
+from gisila.rose.timeline import WINDOWS
+
+_LONGEST_VALUE = 50_000
+
+
+def render(template: str, **values: object) -> str:
+    return _environment.get_template(f"{template}.html").render(values)
+
+
+def _link(page: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"./{page}" + (f"?{urlencode(given)}" if given else "")
+
+
+def _changed(query: dict[str, str], **changes: object) -> str:
+    """The same page with other parameters."""
+    return "?" + urlencode({name: value for name, value in (query | changes).items() if value})
+
+
+def _milliseconds(moment: datetime | int) -> int:
+    return to_epoch_ms(moment) if isinstance(moment, datetime) else moment
+
+
+def _utc(moment: datetime | int) -> str:
+    return f"{from_epoch_ms(_milliseconds(moment)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _laid_out(text: str) -> str:
+    """JSON that is too long for one line gets several."""
+    if len(text) > _LONGEST_VALUE:
+        return f"{text[:_LONGEST_VALUE]}… ({len(text):,} characters; gisila inspect --json prints them all)"
+    return words.shortened(msgspec.json.format(text, indent=2 if len(text) > 70 else 0), 2 * _LONGEST_VALUE)
+
+
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("gisila.rose"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_environment.globals |= {"link": _link, "changed": _changed, "RANGES": RANGES, "WINDOWS": WINDOWS}
+_environment.filters |= {
+    "number": "{:,}".format,
+    "span": words.span,
+    "counted": words.counted,
+    "shortened": words.shortened,
+    "relative": lambda moment, now: words.relative(_milliseconds(moment), now),
+    "utc": _utc,
+    "json": _json,
+    "laid_out": _laid_out,
+}

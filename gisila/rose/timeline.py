@@ -1,0 +1,52 @@
+"""Places schedules' past and coming runs on a strip whose middle is now."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median_low
+from typing import NamedTuple
+
+from gisila.entry import BeatEntry
+from gisila.instants import to_epoch_ms
+from gisila.operating.timetable import Condition, coming_runs, condition_of
+from gisila.store.schedule_state import ScheduleState
+
+WINDOWS = {"1m": 60_000, "10m": 600_000, "1h": 3600_000, "1d": 86400_000, "7d": 7 * 86400_000}  # to each side
+_MOST_COMING = 30
+
+
+class Mark(NamedTuple):
+    position: float  # in percent of the strip
+    at: int
+    state: str  # an outcome; or `sent` for a run that has none yet, `coming`, or `overdue`
+    task_id: str | None = None
+    slots: int = 1
+
+
+class Track(NamedTuple):
+    schedule: ScheduleState
+    condition: Condition
+    marks: list[Mark]
+    goes_on_from: float | None  # where coming runs become too many to draw
+
+
+def fitting_window(schedules: Sequence[ScheduleState]) -> str:
+    """The shortest that shows a typical schedule's last and next run."""
+    gaps = [each.next_run - each.last_run for each in schedules if each.next_run and each.last_run]
+    if not gaps:
+        return "1d"
+    gap = median_low(gaps).total_seconds() * 1000
+    return next((name for name, length in WINDOWS.items() if length >= gap), "7d")
+
+
+def track_of(schedule: ScheduleState, entries: Mapping[str, BeatEntry], namespace: str, now: int, window: int) -> Track:
+    def mark(at: int, state: str, task_id: str | None = None, slots: int = 1) -> Mark:
+        return Mark(round(50 + 50 * (at - now) / window, 2), at, state, task_id, slots)
+
+    condition = condition_of(schedule, now)
+    marks = [mark(to_epoch_ms(run.slot), run.state, run.task_id, run.count) for run in reversed(schedule.history)]
+    if schedule.last_run and all(run.at < schedule.last_run for run in schedule.history):
+        marks.append(mark(to_epoch_ms(schedule.last_run), "sent"))
+    coming = coming_runs(schedule, entries.get(schedule.id), namespace, now + window, _MOST_COMING)
+    is_stuck = condition != "active"
+    marks += [mark(at, "overdue" if is_stuck and at < now else "coming") for at in coming]
+    goes_on_from = max(marks[-1].position, 0) if len(coming) == _MOST_COMING else None
+    return Track(schedule, condition, [each for each in marks if 0 <= each.position <= 100], goes_on_from)
