@@ -17,8 +17,10 @@ Metrics = Callable[[], Iterable["Metric"]]
 
 
 @contextmanager
-def serve_probes(port: int | None, *, live: Check, ready: Check, metrics: Metrics = tuple) -> Iterator[None]:
-    """`metrics` come beside those in prometheus_client's registry, where users' own are."""
+def serve_probes(
+    port: int | None, *, live: Check, ready: Check, metrics: Metrics = tuple, namespace: str = ""
+) -> Iterator[None]:
+    """`metrics` come beside those in prometheus_client's registry, where users' own are. `namespace` labels ours."""
     if port is None:
         yield
         return
@@ -30,7 +32,7 @@ def serve_probes(port: int | None, *, live: Check, ready: Check, metrics: Metric
         def do_GET(self) -> None:
             path = self.path.partition("?")[0]
             if path == "/metrics":
-                self.answer(200, *_scrape(metrics))
+                self.answer(200, *_scrape(metrics, namespace))
             elif path not in checks:
                 self.answer(404, b"not found\n")
             elif problem := checks[path]():
@@ -61,11 +63,15 @@ def serve_probes(port: int | None, *, live: Check, ready: Check, metrics: Metric
             server.shutdown()
 
 
-def _scrape(metrics: Metrics) -> tuple[bytes, str]:
+def _scrape(metrics: Metrics, namespace: str) -> tuple[bytes, str]:
     import prometheus_client  # only now, so that a process starts without it
 
     class Everything(prometheus_client.registry.Collector):
         def collect(self) -> Iterable["Metric"]:
-            return [*metrics(), *prometheus_client.REGISTRY.collect()]
+            for metric in (*metrics(), *prometheus_client.REGISTRY.collect()):
+                if namespace and metric.name.startswith("gisila_"):
+                    label = {"gisila_namespace": namespace}  # Prometheus gives `namespace` the pod's
+                    metric.samples = [sample._replace(labels=sample.labels | label) for sample in metric.samples]
+                yield metric
 
     return prometheus_client.generate_latest(Everything()), prometheus_client.CONTENT_TYPE_PLAIN_0_0_4

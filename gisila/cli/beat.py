@@ -15,6 +15,8 @@ from gisila.cli.operating import connect
 from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl, duration_option
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
+from gisila.operating.metrics import namespace_metrics
+from gisila.operating.sampling import sampling
 from gisila.probes import serve_probes
 
 log = logging.getLogger("gisila.beat")
@@ -45,7 +47,15 @@ def command(
     subject = f"{len(beat.entries)} entries" if isinstance(beat, Beat) else "the mirrored schedules"
     log.info("%s starts for %s in %s on %s", beat.id, subject, source.store.namespace, source.store.endpoint)
     gc.freeze()  # what the imports made never needs scanning again
-    with serve_probes(http_port, live=beat.why_not_live, ready=beat.why_not_ready):
+    store = source.store.sibling(patience=2)  # well within a scrape's timeout
+    probes = serve_probes(
+        http_port,
+        live=beat.why_not_live,
+        ready=beat.why_not_ready,
+        metrics=lambda: namespace_metrics(store),
+        namespace=store.namespace,
+    )
+    with probes, sampling(store):
         asyncio.run(_fire(beat))
 
 

@@ -75,7 +75,11 @@ def command(
     log.info("%d tasks; taking from %s in %s on %s", len(loaded.registry), queues, store.namespace, store.endpoint)
     gc.freeze()  # what the imports made never needs scanning again
     probes = serve_probes(
-        http_port, live=worker.why_not_live, ready=worker.why_not_ready, metrics=lambda: _metrics(worker)
+        http_port,
+        live=worker.why_not_live,
+        ready=worker.why_not_ready,
+        metrics=lambda: _metrics(worker),
+        namespace=store.namespace,
     )
     with probes, _runner() as runner:
         runner.run(_work(worker, termination_log))

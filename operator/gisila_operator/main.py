@@ -4,14 +4,18 @@ import asyncio
 import logging
 import signal
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
+
+from prometheus_client.core import Metric
 
 from gisila.probes import serve_probes
 from gisila_operator.cache import Cache
 from gisila_operator.controller import Controller
 from gisila_operator.kube import Credentials, Kube
 from gisila_operator.lease import Lease
+from gisila_operator.metrics import LEADER, resource_metrics
 from gisila_operator.settings import Settings
 from gisila_operator.watch import Watcher
 
@@ -27,7 +31,9 @@ async def run(settings: Settings) -> None:
         lease = Lease(election_kube, settings.lease_namespace, settings.lease_name, settings.lease_duration)
         async with aclosing(Kube(credentials, before_write=lease.check)) as kube:
             replica = Replica(settings, credentials, kube, lease)
-            with serve_probes(settings.http_port, live=replica.why_not_live, ready=replica.why_not_ready):
+            with serve_probes(
+                settings.http_port, live=replica.why_not_live, ready=replica.why_not_ready, metrics=replica.metrics
+            ):
                 await replica.run()
 
 
@@ -39,6 +45,9 @@ class Replica:
         self._cache = Cache()
         self._watcher = Watcher(settings, credentials, kube, self._cache)
         self._has_started = False
+
+    def metrics(self) -> Iterable[Metric]:
+        return resource_metrics(self._cache)
 
     def why_not_ready(self) -> str | None:
         return self._watcher.unopened_watch() or self._watcher.stale_watch(timeouts=1.5)
@@ -84,5 +93,6 @@ class Replica:
             await self._lease.acquire()
             log.info("Leading as %s", self._lease.identity)
             async with aclosing(Controller(self._settings, self._lease, self._kube, self._cache)):
-                await self._lease.hold()
+                with LEADER.track_inprogress():
+                    await self._lease.hold()
             log.warning("Lost the Lease; standing by")

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from gisila_operator.kinds import Ref
 from gisila_operator.kube import UNREACHABLE, ApiError
 from gisila_operator.lease import NotLeading
+from gisila_operator.metrics import RECONCILE_SECONDS, RECONCILES
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +21,8 @@ class WorkQueue:
     def __init__(self, name: str, reconcile: Reconciler) -> None:
         self.name = name
         self._reconcile = reconcile
+        self._seconds = RECONCILE_SECONDS.labels(name)
+        self._successes, self._errors = RECONCILES.labels(name, "success"), RECONCILES.labels(name, "error")
         self._running: dict[Ref, asyncio.Task[None]] = {}
         self._wanted: set[Ref] = set()
         self._timers: dict[Ref, asyncio.TimerHandle] = {}
@@ -55,14 +58,17 @@ class WorkQueue:
 
     async def _run(self, ref: Ref) -> float | None:
         try:
-            delay = await self._reconcile(ref)
+            with self._seconds.time():
+                delay = await self._reconcile(ref)
         except (ApiError, NotLeading, *UNREACHABLE) as error:
             log.warning("Could not finish the %s of %s, will try again: %r", self.name, ref, error)
         except Exception:
             log.exception("The %s of %s failed, will try again", self.name, ref)
         else:
+            self._successes.inc()
             self._retry_delays.pop(ref, None)
             return delay
+        self._errors.inc()
         delay = self._retry_delays.get(ref, FIRST_RETRY)
         self._retry_delays[ref] = min(delay * 2, LONGEST_RETRY)
         return delay

@@ -17,6 +17,7 @@ from gisila_operator.autoscale.terminated import free_dead_workers
 from gisila_operator.autoscale.watcher import PoolState
 from gisila_operator.kinds import QUEUE, Object, Ref
 from gisila_operator.links import Link
+from gisila_operator.metrics import SCALED_IN, SCALED_OUT
 from gisila_operator.reconcile.context import Context
 from gisila_operator.reconcile.scale_in import ScaleIn, Step
 from gisila_operator.rollout import template_of
@@ -137,6 +138,7 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
 def _announce(before: int, after: int, reason: str) -> tuple[Notice, ...]:
     if before == after:
         return ()
+    (SCALED_OUT if after > before else SCALED_IN).inc()
     return (
         Notice("Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"),
     )
