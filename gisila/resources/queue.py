@@ -114,7 +114,13 @@ class BeatSpec(Model, frozen=True, kw_only=True):
 
 class DashboardSpec(Model, frozen=True, kw_only=True):
     enabled: bool = False
-    """Whether to run it, behind a generated password."""
+    """Whether to run it, as the Service `<name>-rose` on port 5555. Its password is in the Secret of that name."""
+    read_only: bool = False
+    """Show everything and change nothing."""
+    hosts: Annotated[tuple[ObjectName, ...], Meta(max_length=20)] = ()
+    """Names that browsers reach it by, such as an Ingress's. Its Service's names and localhost always work."""
+    template: Object | None = None
+    """A pod template that is merged over the generated one. Containers are merged by name, and ours is `rose`."""
 
 
 class QueueSpec(Model, frozen=True, kw_only=True):

@@ -131,6 +131,9 @@ class Kube:
         query = {"fieldManager": FIELD_MANAGER}
         return await self._request("PATCH", _path(ref), changes, "application/merge-patch+json", query)
 
+    async def delete(self, ref: Ref, uid: str) -> None:
+        await self._request("DELETE", _path(ref), {"preconditions": {"uid": uid}})
+
     async def write_status(self, ref: Ref, uid: str, status: Object) -> Object:
         """Replaces the whole status, unless another object has taken that name."""
         steps = [

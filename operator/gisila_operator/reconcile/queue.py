@@ -19,6 +19,7 @@ from gisila_operator.manifests.redis import redis_of
 from gisila_operator.manifests.secrets import Connection, connection_secret, revision_of
 from gisila_operator.reconcile import managed_redis, ownership
 from gisila_operator.reconcile.context import Context
+from gisila_operator.reconcile.dashboard import remove_dashboard, run_dashboard
 from gisila_operator.reconcile.external_redis import read_endpoint
 from gisila_operator.reporter import status_of
 from gisila_operator.rollout import judge_rollout
@@ -41,7 +42,9 @@ async def reconcile_queue(context: Context, ref: Ref) -> float | None:
         queue.check()
         with collecting(run.verdicts):
             await (run.use_external_redis(queue) if queue.spec.redis.is_external else run.run_managed_redis(queue))
-        await run.run_beat(queue)
+        with collecting(run.verdicts):
+            await run.run_beat(queue)
+        await run.run_dashboard(queue)
 
     verdict = worst(run.verdicts)
     context.links.explain_absence(ref, verdict)
@@ -117,6 +120,12 @@ class _Run:
             # One is enough: the others only stand by.
             pods = self.context.pods_of(self.ref, "beat")
             self.verdicts.append(judge_rollout(deployment, pods, "beat", needed=min(replicas, 1)))
+
+    async def run_dashboard(self, queue: QueueResource) -> None:
+        if not queue.spec.dashboard.enabled or self.is_taken:  # it could act on the new owner's tasks
+            await remove_dashboard(self.context, self.ref, queue)
+        elif connection := connection_of(self.status):
+            self.verdicts.append(await run_dashboard(self.context, self.ref, queue, connection))
 
     async def _claim(self, queue: QueueResource, link: Link) -> None:
         self.context.lease.check()

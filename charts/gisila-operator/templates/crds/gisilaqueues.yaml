@@ -263,9 +263,31 @@ spec:
                 type: object
                 properties:
                   enabled:
-                    description: Whether to run it, behind a generated password.
+                    description: Whether to run it, as the Service `<name>-rose` on port 5555. Its password is in
+                      the Secret of that name.
                     default: false
                     type: boolean
+                  readOnly:
+                    description: Show everything and change nothing.
+                    default: false
+                    type: boolean
+                  hosts:
+                    description: Names that browsers reach it by, such as an Ingress's. Its Service's names and
+                      localhost always work.
+                    type: array
+                    maxItems: 20
+                    items:
+                      type: string
+                      maxLength: 253
+                      x-kubernetes-validations:
+                      - rule: self.matches(r'^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                        message: 'must be a Kubernetes name: lower-case letters, digits, - and ., with a letter
+                          or digit at each end'
+                  template:
+                    description: A pod template that is merged over the generated one. Containers are merged by
+                      name, and ours is `rose`.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
           status:
             description: What the operator last saw.
             default: {}

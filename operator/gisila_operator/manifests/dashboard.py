@@ -1,0 +1,37 @@
+"""The Deployment and the Service that run Rose for a GisilaQueue."""
+
+from gisila.resources import QueueResource
+from gisila.rose.settings import USUAL_PORT
+from gisila_operator.kinds import SERVICE, Object
+from gisila_operator.manifests.common import Component, digest, part_of
+from gisila_operator.manifests.pods import deployment, gisila_container, own_pod, pod_template, secret_variable
+from gisila_operator.manifests.secrets import PASSWORD_KEY, Connection
+from gisila_operator.settings import OwnImage
+
+_RESOURCES = {"requests": {"cpu": "10m", "memory": "80Mi"}, "limits": {"memory": "512Mi"}}
+
+
+def rose_of(queue: QueueResource) -> Component:
+    return part_of(queue, "rose")
+
+
+def rose_service(queue: QueueResource) -> Object:
+    rose = rose_of(queue)
+    return rose.manifest(SERVICE, spec={"selector": rose.selector, "ports": [{"name": "http", "port": USUAL_PORT}]})
+
+
+def rose_deployment(queue: QueueResource, connection: Connection, image: OwnImage, password_revision: str) -> Object:
+    rose, spec = rose_of(queue), queue.spec.dashboard
+    service = f"{rose.name}.{queue.metadata.namespace}"
+    settings = {
+        "GISILA_HOST": "0.0.0.0",
+        "GISILA_ALLOWED_HOSTS": ",".join(
+            [rose.name, service, f"{service}.svc", f"{service}.svc.cluster.local", *spec.hosts]
+        ),
+        "GISILA_READ_ONLY": str(spec.read_only).lower(),
+    }
+    container = gisila_container("rose", image.name, ["rose"], connection, settings)
+    container["env"].append(secret_variable("GISILA_ROSE_PASSWORD", rose.name, PASSWORD_KEY))
+    container["ports"].append({"name": "http", "containerPort": USUAL_PORT})
+    pod = own_pod(image, container | {"resources": _RESOURCES})
+    return deployment(rose, 1, pod_template(rose, pod, digest([connection.revision, password_revision]), spec.template))
