@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BENCH := .tools/bench
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint generate e2e
+.PHONY: demo test chaos lint generate e2e bench bench-report
 
 demo: .venv/product
 	$(BIN)/gisila dev examples/shop
@@ -10,6 +11,11 @@ demo: .venv/product
 test: lint
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
+
+# ARGS=--help lists the options.
+chaos: .venv/development
+	$(BIN)/python -m tests.chaos $(ARGS)
+	$(BIN)/pytest --numprocesses 4 -m long tests/faults
 
 lint: .venv/development
 	$(BIN)/ruff check .
@@ -25,6 +31,19 @@ generate: .venv/development
 e2e: .venv/development
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/pytest tests/e2e
+
+# ARGS=--help lists the options.
+bench: $(BENCH)/ready
+	$(BENCH)/bin/python -m benchmarks $(ARGS)
+
+bench-report: $(BENCH)/ready
+	$(BENCH)/bin/python -m benchmarks.report $(ARGS)
+
+$(BENCH)/ready: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install --quiet --constraint constraints.txt --editable .
+	$(BENCH)/bin/pip install --quiet --requirement benchmarks/requirements.txt
+	touch $@
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,30 @@
+"""`make chaos`"""
+
+import argparse
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.chaos.run import ChaosRun, Plan
+
+parser = argparse.ArgumentParser(description="Run producers, workers and beats under faults, and judge the ledger.")
+for name, default in {"seed": 1, "seconds": 300, "tasks": 1_000_000, "slots": 100_000, "faults": 240}.items():
+    parser.add_argument(f"--{name}", type=int, default=default, help=f"default {default:,}")
+parser.add_argument("--break-ack", action="store_true", help="make workers ack wrongly, so that the run must fail")
+folder = Path(tempfile.mkdtemp(prefix="gisila-chaos-"))
+plan = Plan(**vars(parser.parse_args()))
+print(f"Logs and ledgers are in {folder}, and are kept if the run fails.", flush=True)
+
+report = ChaosRun(plan, folder).run()
+verdict = report.verdict
+print(f"{report.tasks:,} tasks and {report.slots:,} slots in {report.seconds:.0f} s, with seed {plan.seed}")
+print(f"{report.witnessed:,} more messages were counted in a queue with no worker")
+print(f"{report.faults.total()} faults:", ", ".join(f"{kind} {count}" for kind, count in sorted(report.faults.items())))
+print(f"{verdict.repeats:,} repeated runs; {report.set_aside} tasks dead-lettered after three crashes")
+findings = {"lost or missed": verdict.lost, "doubled": verdict.doubled, "invented": verdict.invented}
+for name, keys in (findings | {"exited by themselves": report.exited}).items():
+    print(f"{len(keys):,} {name}", *sorted(keys)[:10])
+if report.exited or not verdict.is_clean:
+    sys.exit(1)
+shutil.rmtree(folder)

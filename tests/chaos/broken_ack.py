@@ -1,0 +1,24 @@
+"""Two classic mistakes, made on purpose, to show that the judge notices them."""
+
+from gisila import outcomes
+from gisila.settlement import Settlement
+from gisila.worker.recorder import Recorder
+from gisila.worker.slots import Slots
+
+
+def break_ack():
+    start, ran, refused = Slots.start, Recorder.ran, []
+
+    def ack_slow_tasks_before_they_run(slots, run):
+        start(slots, run)
+        if len(run.message.args) > 1:
+            slots._recorder.ledger.add(Settlement(run.id, run.queue))
+
+    def fail_to_ack_the_first_quick_task(recorder, run, verdict):
+        if not refused and len(run.message.args) == 1:
+            refused.append(run)
+            recorder.ledger.add(outcomes.returned(run.claimed))
+        else:
+            ran(recorder, run, verdict)
+
+    Slots.start, Recorder.ran = ack_slow_tasks_before_they_run, fail_to_ack_the_first_quick_task

@@ -1,0 +1,41 @@
+"""The processes of a run, each with a name of its own for the ledger."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.support.command import clean_environment
+
+NAMESPACE = "chaos"
+WORKER = ("gisila", "worker", "tests.chaos.app:app")
+CODE_BEAT = ("gisila", "beat", "tests.chaos.app:beat")
+MIRRORED_BEAT = ("gisila", "beat", "--lock-ttl", "2s")
+PRODUCER = ("tests.chaos.producer",)
+
+
+class Fleet:
+    def __init__(self, folder, redis_url, **variables):
+        self.folder = folder
+        self.started = 0
+        self._processes = []
+        self._variables = {"GISILA_REDIS_URL": redis_url, "GISILA_NAMESPACE": NAMESPACE, **variables}
+
+    def start(self, role, *command, skew=0):
+        """`command` is a module and its arguments."""
+        self.started += 1
+        name, root = f"{role}-{self.started}", str(Path(__file__).parents[2])
+        environment = clean_environment(**self._variables, CHAOS_NAME=name, CHAOS_CLOCK_SKEW=str(skew), PYTHONPATH=root)
+        command = (sys.executable, "-m", "tests.chaos.skewed", *command)
+        with (self.folder / f"{name}.log").open("w") as log:
+            process = subprocess.Popen(map(str, command), cwd=self.folder, env=environment, stdout=log, stderr=log)
+        process.name = name
+        self._processes.append(process)
+        return process
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        for process in self._processes:
+            process.kill()
+            process.wait()

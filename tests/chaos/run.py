@@ -1,0 +1,206 @@
+"""One chaos run: start everything, inflict faults until the plan is met, let it settle, and judge."""
+
+import json
+import math
+import random
+import sched
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import redis
+
+from gisila.entry import MirroredEntry
+from gisila.store import Store, dead
+from gisila.store.demand import read_demand
+from gisila.store.schedules import list_schedules
+from gisila.store.schedules_mirror import mirror_schedules
+from tests.chaos import ledger
+from tests.chaos.app import WITNESS, entries
+from tests.chaos.faults import KINDS, Faults
+from tests.chaos.fleet import CODE_BEAT, MIRRORED_BEAT, NAMESPACE, PRODUCER, WORKER, Fleet
+from tests.chaos.judge import Judge, Verdict
+from tests.support.fault_proxy import FaultProxy
+from tests.support.redis_server import RedisServer
+from tests.support.redis_setups import DURABLE, ask
+from tests.support.waiting import eventually_sync
+
+CONCURRENCY = 100
+MOST_SKEW = 300
+_LEDGER_BYTES_AT_WORK = {"beat": 0, "producer": 1, "worker": 100 * CONCURRENCY}  # a worker is past its first claim
+
+
+@dataclass
+class Plan:
+    """`tasks`, `slots` and `faults` are least numbers: the run lasts beyond `seconds` until it has them."""
+
+    seed: int
+    seconds: float
+    tasks: int
+    slots: int
+    faults: int
+    workers: int = 3
+    beats: int = 2  # of each kind
+    producers: int = 2
+    lease: int = 8
+    kinds: tuple[str, ...] = KINDS
+    break_ack: bool = False
+
+    @property
+    def schedules(self):
+        """Of each kind."""
+        return math.ceil(self.slots / self.seconds / 2)
+
+
+@dataclass
+class Report:
+    tasks: int
+    slots: int
+    witnessed: int
+    faults: Counter
+    seconds: float
+    set_aside: int  # dead-lettered, after being at work in three crashes
+    exited: list[str]  # processes that ended with nobody having killed them
+    verdict: Verdict
+
+
+class Crew:
+    """Keeps the plan's processes going, each on a clock of its own."""
+
+    def __init__(self, fleet, plan):
+        self.members = {}
+        self._fleet, self._plan = fleet, plan
+        self._choices = random.Random(plan.seed)
+
+    def add(self, role, *command):
+        full_command = command
+        if role == "producer":
+            rate = math.ceil(self._plan.tasks * 1.3 / self._plan.seconds / self._plan.producers)
+            full_command += (self._fleet.started * 10**7, rate, self._choices.getrandbits(32))
+        process = self._fleet.start(role, *full_command, skew=self._choices.uniform(-MOST_SKEW, MOST_SKEW))
+        self.members[process] = (role, *command)
+
+    def replace(self, process):
+        process.kill()
+        process.wait()
+        self.add(*self.members.pop(process))
+
+    def at_work(self, role):
+        sizes = {path.stem: path.stat().st_size for path in self._fleet.folder.glob("*.ledger")}
+        return [each for each in self._of(role) if sizes.get(each.name, 0) >= _LEDGER_BYTES_AT_WORK[role]]
+
+    def dismiss(self, role):
+        for process in (processes := self._of(role)):
+            process.terminate()
+        for process in processes:
+            process.wait(60)
+
+    def _of(self, role):
+        return [process for process, (own_role, *_) in self.members.items() if own_role == role]
+
+
+class ChaosRun(ExitStack):
+    def __init__(self, plan, folder):
+        super().__init__()
+        self.plan, self.folder = plan, folder
+        self.judge = Judge(CONCURRENCY)
+        self.inflicted = Counter()
+        self.names = [entry.name for scope in ("code", "mirrored") for entry in entries(scope, plan.schedules)]
+
+    def run(self):
+        with self:
+            self._start()
+            started, first_slot = time.monotonic(), math.ceil(time.time())
+            self._inflict_faults(started)
+            last_slot = math.floor(time.time())
+            exited = [process.name for process in self.crew.members if process.poll() is not None]
+            self._settle(last_slot)
+            self.judge.read(ledger.read(self.folder))
+            self.judge.owed.update(f"{name}@{at}" for name in self.names for at in range(first_slot, last_slot + 1))
+            witnessed, set_aside = self._count_witnesses(), self._excuse_crashers()
+        slots = 2 * self.plan.schedules * (last_slot + 1 - first_slot)
+        seconds, verdict = time.monotonic() - started, self.judge.verdict()
+        return Report(self._accepted(), slots, witnessed, self.inflicted, seconds, set_aside, exited, verdict)
+
+    def _start(self):
+        plan = self.plan
+        self.server = self.enter_context(RedisServer(self.folder, *DURABLE))
+        self.proxy = self.enter_context(FaultProxy(self.server.port))
+        self.store = Store.connect(self.server.url, NAMESPACE, patience=60)
+        self.callback(self.store.close_sync)
+        variables = {"CHAOS_SCHEDULES": str(plan.schedules), "CHAOS_BREAK_ACK": "1" * plan.break_ack}
+        self.crew = Crew(self.enter_context(Fleet(self.folder, self.proxy.url, **variables)), plan)
+        now = datetime.now(UTC)
+        mirrored = [MirroredEntry(entry, entry.name, 1, now) for entry in entries("mirrored", plan.schedules)]
+        self.store.run_sync(mirror_schedules(mirrored))
+        for _ in range(plan.workers):
+            self.crew.add("worker", *WORKER, "--lease", f"{plan.lease}s", "--concurrency", CONCURRENCY)
+        for _ in range(plan.beats):
+            self.crew.add("beat", *CODE_BEAT)
+            self.crew.add("beat", *MIRRORED_BEAT)
+        for _ in range(plan.producers):
+            self.crew.add("producer", *PRODUCER)
+        eventually_sync(lambda: self._have_fired(0) and self._accepted(), timeout=60, interval=0.1)
+
+    def _inflict_faults(self, started):
+        plan, choices, agenda = self.plan, random.Random(self.plan.seed), sched.scheduler()
+        faults = Faults(self.crew, self.server, self.proxy, plan.lease, random.Random(plan.seed))
+        self.judge.harms, deck = faults.harms, []
+
+        def step(kind, fault):
+            with suppress(StopIteration, redis.BusyLoadingError):
+                agenda.enter(next(fault), 0, step, (kind, fault))
+                return
+            self.inflicted[kind] += 1
+
+        def deal(count):
+            elapsed = time.monotonic() - started
+            assert elapsed < 3 * plan.seconds + 60, "the run makes too little progress"
+            if count >= plan.faults and elapsed >= plan.seconds and self._accepted() >= plan.tasks:
+                return
+            deck.extend(() if deck else choices.sample(plan.kinds, len(plan.kinds)))  # every kind before any again
+            kind = deck.pop()
+            step(kind, getattr(faults, kind)())
+            agenda.enter(choices.uniform(0.5, 1.5) * plan.seconds / plan.faults, 0, deal, (count + 1,))
+
+        deal(0)
+        agenda.run()
+
+    def _settle(self, last_slot):
+        self.crew.dismiss("producer")
+        eventually_sync(lambda: self._have_fired(last_slot), timeout=60, interval=0.1)
+        self.crew.dismiss("beat")
+
+        def is_idle():
+            queue = self.store.run_sync(read_demand(["default"])).queues["default"]
+            return not (queue.ready or queue.delayed or queue.running or queue.orphaned)
+
+        eventually_sync(is_idle, timeout=60 + self.plan.seconds, interval=0.1)
+        self.crew.dismiss("worker")
+
+    def _have_fired(self, slot):
+        last_runs = [state.last_run for state in self.store.run_sync(list_schedules())]
+        return len(last_runs) == len(self.names) and all(each and each.timestamp() >= slot for each in last_runs)
+
+    def _accepted(self):
+        lines = (words for _, _, words in ledger.read(self.folder, "producer-*"))
+        return sum(int(count) for what, kind, _, count, _ in lines if what == "accepted" and kind != WITNESS)
+
+    def _count_witnesses(self):
+        messages = ask(self.server, "LRANGE", f"{{{NAMESPACE}}}:ready:{WITNESS}", 0, -1)
+        for message in messages:
+            self.judge.witness(_key_of(message))
+        return len(messages)
+
+    def _excuse_crashers(self):
+        letters = self.store.run_sync(dead.read_letters(self.store.run_sync(dead.read_index()).ids))
+        crashers = [_key_of(letter.message) for letter in letters if letter.reason == "crashed"]
+        self.judge.owed.difference_update(crashers)
+        return len(crashers)
+
+
+def _key_of(raw):
+    message = json.loads(raw)
+    return f"{message['args'][0]}@{message['slot'] // 1000}" if "slot" in message else f"{message['args'][0]}/0"
