@@ -37,12 +37,12 @@ def ids(claimed):
 
 
 class Claimer:
-    def __init__(self, store, queues=("q",), lease=1000, **plan):
+    def __init__(self, store, queues=("q",), lease=1000, identity=None, **plan):
         self.store = store
         self.id = new_id()
         self.sequence = 0
         self.plan = Plan(queues, **plan)
-        store.run_sync(leases.register(self.id, lease, queues, leases.Identity()))
+        store.run_sync(leases.register(self.id, lease, queues, identity or leases.Identity()))
 
     def take(self, want, *, succeeded=(), settlements=(), resend=False, wait=0):
         self.sequence += not resend

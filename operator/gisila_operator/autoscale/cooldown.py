@@ -4,7 +4,10 @@ from collections import deque
 
 from gisila_operator.autoscale.model import Need, Reason
 
-_UNKNOWN = Reason("Cooldown", "The size that it had")
+# A steady load wanders by about this share of the pool, so a decrease that small has to last several cooldowns.
+_NOISE = 0.2
+_COOLDOWNS_FOR_NOISE = 5
+_UNKNOWN = Reason("Cooldown", "the size that it had")
 
 
 class Cooldown:
@@ -16,10 +19,15 @@ class Cooldown:
         peaks = self._peaks
         while peaks and peaks[-1][1].replicas <= need.replicas:
             peaks.pop()
-        while peaks and peaks[0][0] <= now - seconds:
-            peaks.popleft()
         peaks.append((now, need))
+        recent = next((peak for at, peak in peaks if at > now - seconds), need)
+        while peaks[0][1] is not recent:
+            at, peak = peaks[0]
+            is_noise = recent.replicas >= (1 - _NOISE) * peak.replicas and at > now - _COOLDOWNS_FOR_NOISE * seconds
+            if is_noise:
+                break
+            peaks.popleft()
         _, peak = peaks[0]
         return (
-            need if peak is need else Need(peak.replicas, Reason("Cooldown", f"Cooling down from: {peak.reason.text}"))
+            need if peak is need else Need(peak.replicas, Reason("Cooldown", f"Cooling down from {peak.reason.text}"))
         )

@@ -7,7 +7,7 @@ from gisila.durations import format_duration
 from gisila_operator.autoscale.model import Batch, Reading, Reason
 from gisila_operator.autoscale.trend import Trend
 
-_HEADROOM = 0.1
+_PROBE = 0.25
 _ONE_WORKER = 0.01  # slots that round up to one pod, and next to never to one more
 
 
@@ -24,9 +24,10 @@ def slots_for(queue: str, reading: Reading, trend: Trend, target_wait: float, st
     time_left = max(target_wait - max(startup, reading.oldest_wait), target_wait / 4, startup)
     backlog = _to_start(reading.waiting, time_left)
     upcoming = _to_start(reading.upcoming, target_wait / 2)
-    # Running tasks will soon make room if they are short. If they are long, the load shows them only after a while.
-    running = _to_start([Batch(reading.running, reading.backlog_run_time)], time_left)
-    steady = trend.load + min(_HEADROOM * trend.load, trend.arrivals * startup)
+    running = _still_running(reading, reading.backlog_run_time, time_left)
+    # Only a few free slots can show that it is a shared rate limit that holds tasks back, and not a lack of workers.
+    spare = min(_PROBE * trend.load, trend.arrivals * startup) if reading.has_gated_work else 0
+    steady = trend.load + spare
 
     expected = max(steady, running) + backlog + upcoming
     observed = _for_slow_backlog(reading, trend, time_left)
@@ -48,6 +49,11 @@ def _to_start(batches: Iterable[Batch], within: float) -> float:
     return sum(size / (1 + within // run_time) for size, run_time in batches if run_time)
 
 
+def _still_running(reading: Reading, run_time: float, after: float) -> float:
+    """The tasks that will not have made room by then. The load shows them too, but only after a while."""
+    return reading.running * run_time / (run_time + after)
+
+
 def _for_slow_backlog(reading: Reading, trend: Trend, within: float) -> float:
     """For when the waiting tasks were never measured, or the queue moves more slowly than their run times say."""
     if trend.least_run_time <= 1.5 * reading.backlog_run_time:
@@ -55,7 +61,7 @@ def _for_slow_backlog(reading: Reading, trend: Trend, within: float) -> float:
     more = _to_start([Batch(reading.backlog, trend.least_run_time)], within)
     if all(batch.run_time is not None for batch in reading.waiting):
         more = min(more, reading.running)  # they may be short tasks behind long ones, so double and look again
-    return reading.running + more
+    return max(trend.load, _still_running(reading, trend.least_run_time, within)) + more
 
 
 def _described(batches: Iterable[Batch]) -> str:

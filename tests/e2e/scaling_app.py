@@ -1,0 +1,38 @@
+"""The tasks of probe_app.py, and those that the autoscaler's tests add."""
+
+import asyncio
+
+from probe_app import app, ledger, note
+
+from gisila import TaskContext
+
+
+@app.task("probe.nap")
+async def nap(seconds):
+    await asyncio.sleep(seconds)
+
+
+@app.task("probe.blink")
+async def blink():
+    await asyncio.sleep(0.001)
+
+
+@app.task("probe.retry", max_retries=1)
+async def retry(ctx: TaskContext, label, seconds):
+    if await ledger.setnx(f"tried:{label}", 1):
+        await note(ctx, "failed", label)
+        raise ctx.retry(countdown=seconds)
+    await note(ctx, "ran", label)
+
+
+async def _exhaust_memory(ctx, label):
+    await note(ctx, "started", label)
+    if await ledger.setnx(f"tried:{label}", 1):
+        await note(ctx, "allocating", label)
+        hoard = []
+        while True:
+            hoard.append(b"x" * 2**24)
+
+
+app.task("probe.hog", _exhaust_memory)
+app.task("probe.hog_once", _exhaust_memory, redeliver=False)

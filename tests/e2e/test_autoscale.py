@@ -1,0 +1,137 @@
+"""Autoscaling with real pods."""
+
+import time
+from pathlib import Path
+
+from gisila.store import leases
+from tests.e2e.support import eventually, probe_pool, workers_of
+from tests.support.manifests import manifest
+
+APP = Path(__file__).with_name("scaling_app.py")
+AUTOSCALE = {"maxReplicas": 3, "cooldown": "2s"}
+SMALL = {"limits": {"memory": "200Mi"}}
+
+
+def apply_pool(cluster, **spec):
+    cluster.apply(probe_pool(cluster, app=APP, **spec))
+
+
+def status_of(cluster):
+    return cluster.get("workerpools", "workers").get("status", {})
+
+
+def wait_for_pods(cluster, count):
+    eventually(lambda: status_of(cluster).get("readyReplicas") == count == len(workers_of(cluster)))
+
+
+def wait_for_zero(cluster):
+    cluster.wait_for("workerpools", "workers", timeout=120, status="True", reason="ScaledToZero")
+    eventually(lambda: not cluster.list("pods", "gisila.dev/pool=workers"))
+
+
+def sizes_of(cluster):
+    """Each size that the pool has had, by its Events."""
+    events = [each for each in cluster.events("workers") if each["reason"] in ("ScaledOut", "ScaledIn")]
+    events.sort(key=lambda each: int(each["metadata"]["resourceVersion"]))
+    return [int(each["message"].split()[3]) for each in events]
+
+
+def test_the_idle_pods_go_and_the_one_with_a_long_task_stays_until_it_ends(cluster, ledger, producer):
+    apply_pool(cluster, autoscale=AUTOSCALE | {"minReplicas": 1})
+    wait_for_pods(cluster, 1)
+    (oldest,) = producer.store.run_sync(leases.list_workers())
+    apply_pool(cluster, autoscale=AUTOSCALE | {"minReplicas": 3})
+    wait_for_pods(cluster, 3)
+    # Left to itself, a ReplicaSet would keep its oldest pod.
+    producer.store.run_sync(leases.retire(oldest.id, 60_000))
+    result = producer.send_sync("probe.hold", args=["long"])
+    (start,) = eventually(lambda: ledger.entries("started"))
+    assert start["pod"] != oldest.identity.pod
+
+    apply_pool(cluster, autoscale=AUTOSCALE)
+
+    wait_for_pods(cluster, 1)
+    assert list(workers_of(cluster)) == [start["pod"]]
+    eventually(lambda: status_of(cluster)["scaleReason"] == "1 running in default")  # and no longer the cooldown
+    assert list(workers_of(cluster)) == [start["pod"]]
+    ledger.release("long")
+    result.get_sync(timeout=30)
+    wait_for_zero(cluster)
+    assert [(each["event"], each["pod"]) for each in ledger.entries()] == [
+        ("started", start["pod"]),
+        ("finished", start["pod"]),
+    ]
+
+
+def test_a_pod_is_ready_just_before_a_retry_and_a_slot_and_distant_tasks_add_none(cluster, ledger, producer):
+    def start_of_worker():
+        (worker,) = producer.store.run_sync(leases.list_workers())
+        return worker.since / 1000
+
+    apply_pool(cluster, autoscale=AUTOSCALE)
+    wait_for_zero(cluster)
+    nap = producer.task("probe.nap", lambda seconds: None)
+    nap.delay_many_sync([(60,)] * 10_000, countdown=7 * 86_400)
+    delay = 20 + 2 * int(status_of(cluster)["startupTime"].removesuffix("s"))
+    producer.send_sync("probe.retry", args=["retry", delay])
+    (failure,) = eventually(lambda: ledger.entries("failed"))
+    wait_for_zero(cluster)
+
+    (retry,) = eventually(lambda: ledger.entries("ran", "retry"))
+    due = failure["at"] + delay
+    assert due - delay / 2 - 5 < start_of_worker() < due <= retry["at"]
+    wait_for_zero(cluster)
+
+    start_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() + delay))
+    cluster.apply(manifest("BeatSchedule", "tick", task="probe.mark", args=["tick"], every="1d", startAt=start_at))
+    (tick,) = eventually(lambda: ledger.entries("ran", "tick"))
+    assert tick["slot"] - delay / 2 - 5 < start_of_worker() < tick["slot"]
+    assert sizes_of(cluster)[:7] == [1, 0, 1, 0, 1, 0, 1]
+
+
+def test_a_pool_at_zero_wakes_for_the_tasks_of_its_last_pod(cluster, ledger, producer):
+    apply_pool(cluster, lease="4s", drainTimeout="1h")
+    result = producer.send_sync("probe.hold", args=["orphan"])
+    (first,) = eventually(lambda: ledger.entries("started"))
+    apply_pool(cluster, lease="4s", replicas=0)
+    eventually(lambda: not workers_of(cluster))
+    cluster.delete("pods", first["pod"], gracePeriodSeconds=0)  # as when a node is lost, no status tells of its end
+    eventually(lambda: all(worker.is_expired for worker in producer.store.run_sync(leases.list_workers())))
+    assert len(ledger.entries("started")) == 1
+
+    apply_pool(cluster, lease="4s", replicas=0, autoscale=AUTOSCALE)
+
+    eventually(lambda: len(ledger.entries("started")) == 2)
+    ledger.release("orphan")
+    result.get_sync(timeout=30)
+    wait_for_zero(cluster)
+
+
+def test_quick_tasks_get_one_pod_and_slow_ones_get_all(cluster, producer):
+    apply_pool(cluster, autoscale=AUTOSCALE | {"targetWait": "30s"})
+    wait_for_zero(cluster)
+    producer.task("probe.blink", lambda: None).delay_many_sync([()] * 10_000)[-1].get_sync(timeout=120)
+    wait_for_zero(cluster)
+    assert max(sizes_of(cluster)) == 1
+
+    producer.task("probe.nap", lambda seconds: None).delay_many_sync([(60,)] * 200)
+    eventually(lambda: max(sizes_of(cluster)) == 3)
+    assert "the pool is at maxReplicas" in status_of(cluster)["scaleReason"]
+
+
+def test_a_broken_app_shows_at_once_on_a_pool_at_zero(cluster, producer):
+    apply_pool(cluster, autoscale=AUTOSCALE)
+    wait_for_zero(cluster)
+    cluster.patch("workerpools", "workers", {"spec": {"app": "misspelt:app"}})
+    assert "misspelt" in cluster.wait_for("workerpools", "workers", "Stalled", timeout=120)["message"]
+
+
+def test_the_tasks_of_a_worker_that_ran_out_of_memory_do_not_wait_for_its_lease(cluster, ledger, producer):
+    apply_pool(cluster, replicas=2, lease="1h", resources=SMALL)
+    wait_for_pods(cluster, 2)
+    producer.send_sync("probe.hog", args=["again"]).get_sync(timeout=60)
+    assert len(ledger.entries("started", "again")) == 2
+
+    producer.send_sync("probe.hog_once", args=["once"])
+    (letter,) = eventually(producer.dead_letters_sync)
+    assert "OOMKilled" in letter.error.message
