@@ -73,9 +73,8 @@ class OperatorProcess(PodProcess):
 
     def __init__(self, server, namespace=SYSTEM, through_port=None, **variables):
         release = Cluster(server.cluster.kubeconfig, namespace)
-        token = release.create("serviceaccounts/gisila-operator/token", {"spec": {}})["status"]["token"]
-        self.kubeconfig = server.write_kubeconfig(f"operator-{uuid.uuid4().hex[:8]}", token, through_port)
-        super().__init__(release, "gisila-operator", server.folder, KUBECONFIG=str(self.kubeconfig), **variables)
+        kubeconfig = operator_kubeconfig(server, namespace, through_port)
+        super().__init__(release, "gisila-operator", server.folder, KUBECONFIG=str(kubeconfig), **variables)
 
     @property
     def is_leading(self):
@@ -85,6 +84,12 @@ class OperatorProcess(PodProcess):
         self.wait_until_ready()
         eventually_sync(lambda: self.is_leading, timeout=60)
         return self
+
+
+def operator_kubeconfig(server, namespace=SYSTEM, through_port=None):
+    release = Cluster(server.cluster.kubeconfig, namespace)
+    token = release.create("serviceaccounts/gisila-operator/token", {"spec": {}})["status"]["token"]
+    return server.write_kubeconfig(f"operator-{uuid.uuid4().hex[:8]}", token, through_port)
 
 
 def secret_data(cluster, name):

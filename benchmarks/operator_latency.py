@@ -1,0 +1,49 @@
+"""From sending a new BeatSchedule to the API server until it is in Redis: python -m benchmarks.operator_latency"""
+
+import signal
+import statistics
+import tempfile
+import time
+
+from benchmarks.operator_stage import nightly, say, staged
+from tests.support.manifests import manifest
+from tests.support.operator_process import OperatorProcess
+from tests.support.redis_server import RedisServer
+from tests.support.waiting import eventually_sync
+
+SAMPLES = 300
+
+
+def measure(stage, label):
+    """Includes the client's TLS handshake and the API server's own work."""
+    milliseconds = []
+    for number in range(SAMPLES):
+        name = f"{label}-{number}"
+        started = time.perf_counter()
+        stage.cluster.create("beatschedules", nightly(name))
+        eventually_sync(lambda name=name: stage.is_mirrored(name), interval=0.001)
+        milliseconds.append((time.perf_counter() - started) * 1000)
+        time.sleep(0.03)
+    cuts = statistics.quantiles(milliseconds, n=100)
+    say(f"{label}: p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, max {max(milliseconds):.0f} ms of {SAMPLES}")
+
+
+def main():
+    with staged() as stage, tempfile.TemporaryDirectory() as folder, RedisServer(folder) as other:
+        stage.add_queues(10)
+        stage.add_schedules(1000, queues=10)
+        stage.cluster.create("gisilaqueues", manifest("GisilaQueue", "other", redis={"url": other.url}))
+        for number in range(100):
+            stage.cluster.create(
+                "beatschedules", manifest("BeatSchedule", f"other-{number}", queueRef={"name": "other"})
+            )
+        with OperatorProcess(stage.server):
+            eventually_sync(lambda: stage.count_ready() == 1000, timeout=120, interval=1)
+            measure(stage, "calm")
+            other.process.send_signal(signal.SIGSTOP)
+            measure(stage, "another-redis-hangs")
+            assert stage.cluster.condition("gisilaqueues", "other")["reason"] == "RedisUnavailable"
+
+
+if __name__ == "__main__":
+    main()
