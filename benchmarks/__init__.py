@@ -1,0 +1,1 @@
+"""Gisila beside other task queues. docs/performance.md gives the method and the figures."""

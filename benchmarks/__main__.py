@@ -1,0 +1,107 @@
+"""`make bench`: runs Gisila and its peers on one Redis, and saves the figures as JSON."""
+
+import argparse
+import compileall
+import os
+import platform
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+from redis import Redis
+
+from benchmarks import results, tables
+from benchmarks.rows import PEERS, ROWS, Row
+from benchmarks.runner import Runner
+from tests.support.redis_server import RedisServer, free_port, is_listening
+from tests.support.tools import ROOT
+from tests.support.waiting import eventually_sync
+
+
+def main() -> None:
+    options = _options()
+    rows = [row for row in ROWS if _is_selected(row, options.only, options.long)]
+    is_whole = not (options.only or options.quick) and set(options.peers) == set(PEERS)
+    output = options.output or results.FOLDER / ("whole.json" if is_whole else "partial.json")
+    for package in ("gisila", "benchmarks"):
+        compileall.compile_dir(ROOT / package, quiet=1)  # as pip did for the peers
+    began = time.monotonic()
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, _proxy(server.port) as distant_url:
+        variables = {"BENCH_REDIS_URL": server.url, "BENCH_DISTANT_URL": distant_url}
+        runner = Runner(variables, options.peers, 1 if options.quick else options.repeats, options.quick, options.long)
+        run = results.Results(_describe_machine(server.url, distant_url, options.quick))
+        print(run.machine, flush=True)
+        for row in rows:
+            run.rows[row.name] = runner.measure(row)
+            print(f"{time.monotonic() - began:4.0f} s  {tables.summary(row, run.rows[row.name])}", flush=True)
+            run.save(output)
+    print(f"Saved in {output}")
+    if any(trials.error for outcome in run.rows.values() for trials in outcome.values()):
+        sys.exit("Some trials failed.")
+
+
+def _options() -> argparse.Namespace:
+    def names(text: str) -> list[str]:
+        return [name for name in text.split(",") if name]
+
+    parser = argparse.ArgumentParser("make bench ARGS=...", epilog=f"Rows: {', '.join(row.name for row in ROWS)}")
+    parser.add_argument("--only", type=names, default=[], metavar="ROW,...", help="rows, or their first words")
+    parser.add_argument("--peers", type=names, default=PEERS, metavar="A,B", help=f"of {', '.join(PEERS)}, or none")
+    parser.add_argument("--repeats", type=int, default=3, help="trials to take the median of (3)")
+    parser.add_argument("--quick", action="store_true", help="a smoke run: small inputs, once")
+    parser.add_argument("--long", action="store_true", help="add 10 million tasks, and spare the peers nothing")
+    parser.add_argument("--output", type=Path, metavar="FILE", help="where to save the JSON")
+    options = parser.parse_args()
+    unknown = [name for name in options.only if not any(_is_selected(row, [name], True) for row in ROWS)]
+    if unknown := unknown + [name for name in options.peers if name not in (*PEERS, "none")]:
+        parser.error(f"no such row or peer: {', '.join(unknown)}; --help lists them")
+    return options
+
+
+def _is_selected(row: Row, only: list[str], long: bool) -> bool:
+    if not only:
+        return long or not row.is_long
+    exact = {each.name for each in ROWS}
+    return any(row.name == name if name in exact else row.name.startswith(f"{name}-") for name in only)
+
+
+@contextmanager
+def _proxy(redis_port: int) -> Iterator[str]:
+    port = free_port()
+    with subprocess.Popen([sys.executable, "-m", "benchmarks.delay_proxy", str(port), str(redis_port)]) as proxy:
+        try:
+            eventually_sync(lambda: is_listening(port))
+            yield f"redis://127.0.0.1:{port}/0"
+        finally:
+            proxy.kill()
+
+
+def _describe_machine(url: str, distant_url: str, quick: bool) -> str:
+    model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
+    packages = ("gisila", *PEERS, "taskiq-redis", "celery-redbeat", "redis", "hiredis", "uvloop")
+    versions = ", ".join(f"{'redis-py' if name == 'redis' else name} {version(name)}" for name in packages)
+    return (
+        f"{'A smoke run, whose figures mean little. ' if quick else ''}"
+        f"{os.cpu_count()} cores ({model[0]}), {psutil.virtual_memory().total / 2**30:.0f} GiB, Linux,"
+        f" load average {os.getloadavg()[0]:.1f} at the start. Python {platform.python_version()},"
+        f" Redis {Redis.from_url(url).info()['redis_version']} on loopback without persistence."
+        f" A PING takes {_ping_ms(url):.2f} ms, and {_ping_ms(distant_url):.2f} ms through the proxy. {versions}."
+    )
+
+
+def _ping_ms(url: str) -> float:
+    with Redis.from_url(url) as redis:
+        return statistics.median(timeit.repeat(redis.ping, number=1, repeat=200)) * 1000
+
+
+if __name__ == "__main__":
+    main()

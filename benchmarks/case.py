@@ -1,0 +1,34 @@
+"""What one trial does. It reaches the trial's processes through the environment."""
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+Figures = dict[str, float]
+ABSENT_STATUS = 3  # a trial's exit status when its system lacks the feature
+
+
+@dataclass(frozen=True)
+class Case:
+    work: str  # MODULE.FUNCTION in benchmarks.work
+    count: int
+    handler: Literal["noop", "sync", "mixed", "flaky"] = "noop"
+    concurrency: int | None = None  # None: Gisila's default, or a peer's tuned value
+    results: bool = False
+    payload: int = 0  # bytes
+    distant: bool = False  # workers reach Redis through the delaying proxy
+    workers: int = 1
+    options: str = ""  # a name in TASK_OPTIONS of Gisila's adapter
+
+    def to_environment(self) -> dict[str, str]:
+        return {"BENCH_CASE": json.dumps(asdict(self))}
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(**json.loads(os.environ["BENCH_CASE"]))
+
+
+def check(condition: object, problem: str) -> None:
+    if not condition:
+        raise RuntimeError(problem)

@@ -1,0 +1,56 @@
+"""`make bench-report`: writes the tables and the plot of docs/performance.md from saved results."""
+
+import re
+import sys
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks import results, tables
+from benchmarks.case import check
+from benchmarks.rows import TARGETS
+from tests.support.tools import ROOT
+
+PAGE = ROOT / "docs" / "performance.md"
+PLOT = ROOT / "docs" / "images" / "performance.png"
+_MET, _MISSED = "#2a7ab0", "#d9822b"
+
+
+def write_tables(run: results.Results) -> None:
+    page = PAGE.read_text()
+    for name, text in tables.sections(run).items():
+        marked = re.search(f"<!-- {name} -->\n(.*?)<!-- /{name} -->", page, re.DOTALL)
+        if not marked:
+            sys.exit(f"{PAGE} has no markers for {name}")
+        page = f"{page[: marked.start(1)]}\n{text}\n\n{page[marked.end(1) :]}"
+    PAGE.write_text(page)
+
+
+def draw(run: results.Results) -> None:
+    compared = [(row, outcome, results.ratio(row, outcome)) for row, outcome in tables.measured(TARGETS, run)]
+    bars = [(row, outcome, times) for row, outcome, times in compared if times and row.times]
+    check(bars, "no row was compared with a peer, so there is nothing to plot")
+    figure = Figure(figsize=(10, 1.2 + 0.3 * len(bars)), layout="constrained")
+    axes = figure.add_subplot()
+    for place, (row, outcome, times) in enumerate(bars):
+        target, best = row.times or 1, results.ranked_peers(row, outcome)[0][0]
+        axes.barh(place, times - 1, left=1, height=0.6, color=_MET if results.is_met(row, outcome) else _MISSED)
+        axes.plot(target, place, "k|", markersize=14, markeredgewidth=2)
+        peer = "RedBeat" if row.name.startswith("schedules") else best
+        axes.text(max(times, target) * 1.06, place, f"{tables.number(times)}x {peer}", va="center", fontsize=9)
+    ratios = [times for _, _, times in bars]
+    axes.set(xscale="log", xlim=(min(1, *ratios) * 0.85, max(25, *ratios) * 2.5), ylim=(len(bars) - 0.4, -0.6))
+    axes.set_yticks(range(len(bars)), [row.title for row, _, _ in bars])
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.tick_params(which="minor", labelbottom=False)
+    axes.axvline(1, color="gray", linewidth=0.8)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title("Gisila against the best peer in each row", loc="left")
+    axes.set_xlabel("Times as fast. A black mark is the target; orange falls short of it.")
+    figure.savefig(PLOT, dpi=110)
+
+
+if __name__ == "__main__":
+    saved = results.load([Path(name) for name in sys.argv[1:]] or [results.FOLDER / "whole.json"])
+    draw(saved)
+    write_tables(saved)

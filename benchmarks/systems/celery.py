@@ -1,0 +1,67 @@
+"""Celery with the solo pool, late acks and no gossip or mingle. RedBeat is its scheduler."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from celery import Celery, chain, chord, group
+from redis import Redis
+
+from benchmarks import handlers
+from benchmarks.handlers import CASE
+from benchmarks.systems.base import URL, System, arguments, prefetch, program, total_size
+
+
+def _pool() -> str:
+    if CASE.work == "drain.delayed":
+        return "prefork --concurrency 1"  # the solo pool starts only about 20 due tasks a second
+    return f"threads --concurrency {CASE.concurrency}" if CASE.concurrency else "solo"
+
+
+app = Celery("bench", broker=URL, backend=URL if CASE.results else None)
+app.conf.update(
+    task_acks_late=True,
+    task_ignore_result=not CASE.results,
+    worker_prefetch_multiplier=4 if _pool() == "solo" else prefetch(10_000),  # other pools stall at this limit
+    redbeat_redis_url=URL,
+)
+work = app.task(handlers.for_threads(), name="work")
+total = app.task(handlers.total, name="total")
+
+
+class Adapter(System):
+    def worker_command(self) -> list[str]:
+        quiet = "--without-gossip --without-mingle --without-heartbeat --loglevel WARNING"
+        return program("celery", f"--app {__name__} worker --pool {_pool()} {quiet}")
+
+    def beat_command(self, slots: list[float]) -> list[str]:
+        from celery.schedules import schedule
+        from redbeat import RedBeatSchedulerEntry
+
+        hour = timedelta(hours=1)
+        for number, slot in enumerate(slots):
+            last = datetime.fromtimestamp(slot, UTC) - hour
+            RedBeatSchedulerEntry(f"entry-{number}", "work", schedule(hour), [number], app=app, last_run_at=last).save()
+        return program("celery", f"--app {__name__} beat --scheduler redbeat.RedBeatScheduler --loglevel WARNING")
+
+    def unacknowledged(self, redis: Redis) -> int:
+        return total_size(redis, LLEN=["celery"], HLEN=["unacked"])
+
+    async def result(self, handle: Any) -> object:
+        return handle.get(timeout=30)
+
+    def send_sync(self, number: int) -> Any:
+        return work.delay(*arguments(number))
+
+    async def send_bulk(self, numbers: range) -> Sequence[Any]:
+        return list(group(work.s(*arguments(number)) for number in numbers).apply_async().results)
+
+    async def send_delayed(self, numbers: range, due: float) -> None:
+        for number in numbers:
+            work.apply_async((number,), eta=datetime.fromtimestamp(due, UTC))
+
+    async def send_chain(self, numbers: range) -> None:
+        chain(work.s(numbers[0]), *(work.s() for _ in numbers[1:])).apply_async()
+
+    async def send_chord(self, numbers: range) -> None:
+        chord([work.s(number) for number in numbers])(total.s())

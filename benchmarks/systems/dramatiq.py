@@ -1,0 +1,55 @@
+"""dramatiq: 2 threads, a prefetch of 10,000 and a worker timeout of 50 ms. It always acks after the run."""
+
+import os
+import time
+from typing import Any
+
+import dramatiq
+from dramatiq.brokers.redis import RedisBroker
+from dramatiq.middleware import GroupCallbacks
+from dramatiq.rate_limits.backends import RedisBackend as BarrierBackend
+from dramatiq.results import Results
+from dramatiq.results.backends import RedisBackend
+from redis import Redis
+
+from benchmarks import handlers
+from benchmarks.handlers import CASE
+from benchmarks.systems.base import PEER_URL, System, arguments, prefetch, program, total_size
+
+broker = RedisBroker(url=PEER_URL)
+if CASE.results:
+    broker.add_middleware(Results(backend=RedisBackend(url=PEER_URL), store_results=True))
+if CASE.work == "drain.chord":
+    broker.add_middleware(GroupCallbacks(BarrierBackend(url=PEER_URL)))
+dramatiq.set_broker(broker)
+work = dramatiq.actor(actor_name="work")(handlers.for_threads())
+work.logger.setLevel("ERROR")  # or it warns of every result that it does not keep
+
+
+class Adapter(System):
+    def worker_command(self) -> list[str]:
+        depth = str(prefetch(10_000))
+        os.environ.update(dramatiq_queue_prefetch=depth, dramatiq_delay_queue_prefetch=depth)
+        os.environ.update(dramatiq_worker_timeout="50")
+        return program("dramatiq", f"{__name__} --processes 1 --threads {CASE.concurrency or 2}")
+
+    def unacknowledged(self, redis: Redis) -> int:
+        return total_size(redis, HLEN=["dramatiq:default.msgs", "dramatiq:default.DQ.msgs"])
+
+    async def result(self, handle: Any) -> object:
+        return handle.get_result(block=True)
+
+    def send_sync(self, number: int) -> Any:
+        return work.send(*arguments(number))
+
+    async def send_delayed(self, numbers: range, due: float) -> None:
+        for number in numbers:
+            work.send_with_options(args=(number,), delay=max(1, int((due - time.time()) * 1000)))
+
+    async def send_chain(self, numbers: range) -> None:
+        dramatiq.pipeline([work.message(numbers[0]), *(work.message() for _ in numbers[1:])]).run()
+
+    async def send_chord(self, numbers: range) -> None:
+        members = dramatiq.group(map(work.message, numbers))
+        members.add_completion_callback(work.message(len(numbers)))  # a callback is not given the results
+        members.run()

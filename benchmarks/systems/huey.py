@@ -1,0 +1,43 @@
+"""huey with acks on and 2 threads."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from huey import RedisHuey, chord
+from redis import Redis
+
+from benchmarks import handlers
+from benchmarks.handlers import CASE
+from benchmarks.systems.base import PEER_URL, System, arguments, program, total_size
+
+huey = RedisHuey("bench", url=PEER_URL, acks=True, results=CASE.results, notify_result=CASE.work == "latency.to_result")
+work = huey.task(name="work")(handlers.for_threads())
+total = huey.task(name="total")(handlers.total)
+
+
+class Adapter(System):
+    def worker_command(self) -> list[str]:
+        return program("huey_consumer", f"{__name__}.huey --workers {CASE.concurrency or 2} --quiet --no-periodic")
+
+    def unacknowledged(self, redis: Redis) -> int:
+        keys = huey.storage
+        return total_size(redis, LLEN=[keys.queue_key], HLEN=[keys.lease_item_key], ZCARD=[keys.schedule_key])
+
+    async def result(self, handle: Any) -> object:
+        return handle.get(blocking=True, timeout=30)
+
+    def send_sync(self, number: int) -> Any:
+        return work(*arguments(number))
+
+    async def send_delayed(self, numbers: range, due: float) -> None:
+        for number in numbers:
+            work.schedule((number,), eta=datetime.fromtimestamp(due, UTC))
+
+    async def send_chain(self, numbers: range) -> None:
+        steps = work.s(numbers[0])
+        for _ in numbers[1:]:
+            steps = steps.then(work)
+        huey.enqueue(steps)
+
+    async def send_chord(self, numbers: range) -> None:
+        huey.enqueue(chord([work.s(number) for number in numbers], total.s()))

@@ -1,0 +1,92 @@
+"""Results as Markdown tables, and as a line for the terminal."""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from benchmarks.results import Outcome, Results, is_met, ratio
+from benchmarks.rows import AHEAD, FEATURES, PEERS, REDIS, SCALING, TARGETS, UNITS, Row
+
+_VERDICTS = {True: "met", False: "**missed**", None: ""}
+_SYSTEMS = ("gisila", *PEERS)
+_HEADINGS = [name.title() if name in ("gisila", "celery") else name for name in _SYSTEMS]
+
+
+def sections(results: Results) -> dict[str, str]:
+    """By the name in their markers."""
+    return {
+        "machine": results.machine,
+        "targets": _table(
+            ["Work", *_HEADINGS, "Ratio", "Target", "Outcome"],
+            (_compared(row, outcome) + _judged(row, outcome) for row, outcome in measured(TARGETS, results)),
+        ),
+        "redis": _table(["Figure", *_HEADINGS, "Ratio"], (_compared(*each) for each in measured(REDIS, results))),
+        "scaling": _table(
+            ["Tasks a second", "1 process", "2 processes", "4 processes"],
+            ([title, *(_cell(*each, "gisila") for each in group)] for title, group in _by_title(SCALING, results)),
+        ),
+        "features": _table(
+            ["Work", "Small", "Each", "Large", "Each", "Cost of each, large / small"],
+            ([title, *_growth(group)] for title, group in _by_title(FEATURES, results)),
+        ),
+    }
+
+
+def summary(row: Row, outcome: Outcome) -> str:
+    cells = ", ".join(f"{name} {_cell(row, outcome, name)}" for name in outcome)
+    return f"{row.name} ({UNITS[row.figure]}): {cells}  {_ratio(row, outcome)}  {' '.join(_judged(row, outcome))}"
+
+
+def measured(rows: Iterable[Row], results: Results) -> list[tuple[Row, Outcome]]:
+    return [(row, results.rows[row.name]) for row in rows if row.name in results.rows]
+
+
+def number(value: float) -> str:
+    """Three significant digits, which is more than the noise allows."""
+    return f"{float(f'{value:.3g}'):,g}" if value < 1e6 else f"{round(value, -4):,.0f}"
+
+
+def _by_title(rows: Iterable[Row], results: Results) -> list[tuple[str, list[tuple[Row, Outcome]]]]:
+    return [(title, list(group)) for title, group in groupby(measured(rows, results), lambda pair: pair[0].title)]
+
+
+def _cell(row: Row, outcome: Outcome, system: str) -> str:
+    if system not in outcome:
+        return ""
+    value = outcome[system].median(row.figure)
+    return number(value) if value is not None else "failed" if outcome[system].error else "absent"
+
+
+def _ratio(row: Row, outcome: Outcome) -> str:
+    times = ratio(row, outcome)
+    return f"{number(times)}x" if times else ""
+
+
+def _compared(row: Row, outcome: Outcome) -> list[str]:
+    counts = {trials.count for name, trials in outcome.items() if name != "gisila"}
+    remark = f"; {row.peers_count:,} for the peers" if row.peers_count in counts else ""
+    cells = (_cell(row, outcome, system) for system in _SYSTEMS)
+    return [f"{row.title}{remark} ({UNITS[row.figure]})", *cells, _ratio(row, outcome)]
+
+
+def _judged(row: Row, outcome: Outcome) -> list[str]:
+    if row.under:
+        target = f"under {row.under:g}"
+    else:
+        target = "" if not row.times else "ahead" if row.times == AHEAD else f"{row.times:g}x"
+    return [target, _VERDICTS[is_met(row, outcome)]]
+
+
+def _growth(sizes: list[tuple[Row, Outcome]]) -> list[str]:
+    cells, costs = [], []
+    for _, outcome in sizes:
+        trials = outcome["gisila"]
+        if (seconds := trials.median("seconds")) is None:
+            return ["failed"]
+        costs.append(seconds / trials.count * 1e6)
+        cells += [f"{trials.count:,} in {number(seconds * 1000)} ms", f"{number(costs[-1])} µs"]
+    return [*cells, f"{costs[-1] / costs[0]:.2f}"]
+
+
+def _table(headings: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    rule = ["---", *["---:"] * (len(headings) - 1)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, rule, *lines))
