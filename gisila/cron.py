@@ -1,11 +1,11 @@
 """When a cron expression fires in a time zone.
 
-cronsim finds the matching wall-clock times. They are placed on the real clock here, by Debian's rules for clock
+cronsim reads the fields and finds the days. Times are placed on the real clock here, by Debian's rules for clock
 changes: a job with a fixed minute and hour runs once on such a day, and any other job follows the real clock.
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
@@ -22,9 +22,9 @@ def fire_times(fields: str, zone: ZoneInfo, after: datetime) -> Iterator[datetim
     if minute.startswith("*") or hour.startswith("*"):
         # During the first pass of a repeated hour, earlier wall-clock times are still to come.
         repeated = local.replace(fold=1).astimezone(UTC) - local.astimezone(UTC)
-        candidates = _on_every_pass(CronSim(fields, wall - repeated), zone)
+        candidates = _on_every_pass(_wall_times(fields, wall - repeated), zone)
     else:
-        candidates = (_on_first_pass(each, zone) for each in CronSim(fields, wall))
+        candidates = (_on_first_pass(each, zone) for each in _wall_times(fields, wall))
     for moment in candidates:
         if moment > after:
             yield moment
@@ -33,7 +33,23 @@ def fire_times(fields: str, zone: ZoneInfo, after: datetime) -> Iterator[datetim
 
 @lru_cache(maxsize=4096)
 def describe(fields: str) -> str:
-    return CronSim(fields, datetime(2000, 1, 1, tzinfo=UTC)).explain()
+    return _parsed(fields).explain()
+
+
+@lru_cache(maxsize=256)
+def _parsed(fields: str) -> CronSim:
+    return CronSim(fields, datetime(2000, 1, 1, tzinfo=UTC))
+
+
+def _wall_times(fields: str, after: datetime) -> Iterator[datetime]:
+    """cronsim is asked only for the days: it walks minute by minute, which is slow across a long outage."""
+    hours, minutes = sorted(_parsed(fields).hours), sorted(_parsed(fields).minutes)
+    days = CronSim(f"0 0 {fields.split(maxsplit=2)[2]}", datetime.combine(after.date(), time()) - _MINUTE)
+    for day in days:
+        for hour in hours:
+            if day > after or hour >= after.hour:
+                walls = (day + (60 * hour + minute) * _MINUTE for minute in minutes)
+                yield from (wall for wall in walls if wall > after)
 
 
 def _passes(wall: datetime, zone: ZoneInfo) -> tuple[datetime, datetime]:

@@ -1,5 +1,6 @@
 """The slots of the built-in schedules in epoch milliseconds, cheap enough to work out for thousands of entries."""
 
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -45,7 +46,7 @@ def _calendar_slot_after(fields: str, zone: ZoneInfo, minute: int) -> int:
     return to_epoch_ms(next(cron.fire_times(fields, zone, from_epoch_ms(minute * _MINUTE_MS))))
 
 
-@lru_cache(maxsize=32)
-def _calendar_slots(fields: str, zone: ZoneInfo, first: int, last_minute: int) -> tuple[int, ...]:
+@lru_cache(maxsize=512)
+def _calendar_slots(fields: str, zone: ZoneInfo, first: int, last_minute: int) -> Sequence[int]:
     slots = map(to_epoch_ms, cron.fire_times(fields, zone, from_epoch_ms(first - 1)))
-    return tuple(islice(takewhile(lambda slot: slot <= last_minute * _MINUTE_MS, slots), MAX_LISTED))
+    return array("q", islice(takewhile(lambda slot: slot <= last_minute * _MINUTE_MS, slots), MAX_LISTED))

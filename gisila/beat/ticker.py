@@ -135,8 +135,11 @@ class Ticker(ABC):
             term.fixed_time = term.ticked_at = term.now()
             await term.read_all()
             term.agenda.poll()
-            while await term.work(ahead_ms=0):  # noqa: ASYNC110
+            while await term.work(ahead_ms=0):
                 await asyncio.sleep(0)  # a beat may share its loop with a worker
+                is_half_over = time.monotonic() - self._renewed_at > self.lock_ttl.total_seconds() / 2
+                if is_half_over and await self._renew(source) is not term:
+                    return
         finally:
             term.fixed_time = None
             self._look_soon()

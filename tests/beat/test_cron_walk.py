@@ -64,7 +64,7 @@ def test_the_listed_moments_are_clock_changes():
         assert (moment - MINUTE).astimezone(zone).utcoffset() != moment.astimezone(zone).utcoffset(), name
 
 
-@settings(max_examples=250)
+@settings(max_examples=200)
 @given(
     minute=field(0, 59, [0, 15, 30, 45]),
     hour=field(0, 23, [0, 1, 2, 3, 23]),

@@ -1,6 +1,7 @@
 """The locks and state stores of a Beat in code: Redis's, none, and a user's own."""
 
 import asyncio
+import time
 from datetime import timedelta
 from urllib.parse import urlsplit
 
@@ -224,6 +225,20 @@ async def test_own_state_store_that_fails_repeats_a_run_rather_than_losing_it(st
     assert "disk full" in caplog.text
     await beat_of(app, cron("0 9 * * *"), state_store=Forgetful()).tick(at("09:00:20"))
     assert len(sent(store)) == 1
+
+
+async def test_a_long_tick_keeps_renewing_the_lock():
+    class Slow(Schedule):
+        def is_due(self, last, now):
+            time.sleep(0.05)
+            return False
+
+    lock = OwnLock()
+    beat = Beat(GisilaQueue.memory(), lock=lock, lock_ttl=0.5)
+    for number in range(8):
+        beat.schedule(f"slow-{number}", TASK, Slow())
+    await beat.tick()
+    assert len(lock.calls) > 1
 
 
 async def test_a_tick_does_nothing_while_another_runs(store):
