@@ -27,7 +27,7 @@ lint: .venv/development
 generate: .venv/development
 	$(BIN)/python -m gisila_operator.generate
 
-# Needs KUBECONFIG, and the images gisila:dev and shop:dev on that cluster.
+# Needs KUBECONFIG, and the images gisila:dev and shop:dev on that cluster; also chromium and promtool on PATH.
 e2e: .venv/development
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/pytest tests/e2e

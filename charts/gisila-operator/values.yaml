@@ -58,6 +58,16 @@ serviceMonitor:
   interval: 30s
   labels: {}
 
+# The alerts in files/alerts.yaml. Needs the Prometheus operator's CRDs.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# files/grafana-dashboard.json in a ConfigMap, with the label that Grafana's sidecar looks for.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
 networkPolicy:
   enabled: false
   # Who may read /metrics, as NetworkPolicy peers. Default: nobody.
