@@ -135,7 +135,8 @@ class Mirror:
             return None
         lost = self.feed.lost.get(entry.entry.name)
         if lost and lost.uid == entry.uid:  # its status may lag behind that
-            return replace(entry, recorded=Recorded(lost.last_run, lost.missed, lost.skipped, lost.trigger))
+            recorded = Recorded(lost.last_run, lost.missed, lost.skipped, lost.trigger, lost.paused)
+            return replace(entry, recorded=recorded)
         return entry
 
     async def _remove(self, link: Link, state: ScheduleState) -> None:
