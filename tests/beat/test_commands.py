@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import urllib.request
 
@@ -30,9 +31,13 @@ def test_beat_fires_code_serves_probes_and_hands_over_on_sigterm(app, raw_redis,
         assert raw_redis.ttl(f"{{{app.namespace}}}:beat:lock") > 500
         assert trigger(app, "ping").stdout.startswith("ping: ")
         eventually_sync(lambda: sent(app.store))
-        for path, text in [("livez", "ok"), ("readyz", "ok"), ("metrics", 'gisila_beat_leader{scope="code"} 1')]:
+        for path, pattern in [
+            ("livez", "ok"),
+            ("readyz", "ok"),
+            ("metrics", r'gisila_beat_leader\{.*scope="code".*\} 1'),
+        ]:
             with urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as response:
-                assert text in response.read().decode()
+                assert re.search(pattern, response.read().decode())
         beat.process.send_signal(signal.SIGTERM)
         assert beat.process.wait(20) == 0
     assert app.store.run_sync(beat_leaders()).code is None
