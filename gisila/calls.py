@@ -23,13 +23,15 @@ class Call(Generic[T]):
         client: Client,
         messages: Sequence[Outgoing],
         handle: T,
-        dedupe: str | None = None,
+        dedupe: dict[str, str] | None = None,
         joins: Sequence[Join] = (),
     ) -> None:
         self.handle = handle
         self._client = client
         self._messages = messages
-        self._extras = Extras(dedupe, joins, client.emits_events) if dedupe or joins or client.emits_events else None
+        self._extras = (
+            Extras(dedupe or {}, joins, client.emits_events) if dedupe or joins or client.emits_events else None
+        )
 
     def send(self, loop: asyncio.AbstractEventLoop) -> Coroutine[Any, Any, T]:
         """Starts at once, so that a forgotten `await` loses nothing."""
@@ -38,12 +40,12 @@ class Call(Generic[T]):
     def send_sync(self) -> T:
         return self._settle(self._client.store.run_sync(Delivery(self._messages, self._extras).send()))
 
-    async def _sent(self, done: asyncio.Future[str | None]) -> T:
+    async def _sent(self, done: asyncio.Future[dict[str, str]]) -> T:
         return self._settle(await done)
 
-    def _settle(self, holder: str | None) -> T:
-        if holder and isinstance(self.handle, AsyncResult):
-            self.handle.id, self.handle.is_duplicate = holder, True
+    def _settle(self, holders: dict[str, str]) -> T:
+        if holders and isinstance(self.handle, AsyncResult) and self.handle.id in holders:
+            self.handle.id, self.handle.is_duplicate = holders[self.handle.id], True
         return self.handle
 
 
@@ -53,7 +55,8 @@ def one_call(
     check_shape(args, kwargs)
     destination, fields, encode = _prepare(client, name, options, CallOptions.__optional_keys__)
     message = Message(new_id(), name, *encode(args, kwargs or {}), **fields)
-    return Call(client, [(destination, client.body_of(message))], AsyncResult(client, message.id, name), message.dedupe)
+    dedupe = {message.id: message.dedupe} if message.dedupe else None
+    return Call(client, [(destination, client.body_of(message))], AsyncResult(client, message.id, name), dedupe)
 
 
 def many_calls(

@@ -2,7 +2,6 @@
 
 import asyncio
 import copy
-from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,21 +14,21 @@ from gisila.store.enqueue import Delivery, Extras
 class _Call(NamedTuple):
     messages: Sequence[Outgoing]
     extras: Extras | None
-    done: asyncio.Future[str | None]
+    done: asyncio.Future[dict[str, str]]
 
 
 class Outbox:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._loop = asyncio.get_running_loop()
-        self._waiting: deque[_Call] = deque()
+        self._waiting: list[_Call] = []
         self._sending: list[_Call] = []
         self._delivery: Delivery | None = None
         self._flusher: asyncio.Task[None] | None = None
 
-    def send(self, messages: Sequence[Outgoing], extras: Extras | None) -> asyncio.Future[str | None]:
-        """The messages go out whether or not the future is awaited. It gives the holder of a dedupe key."""
-        done: asyncio.Future[str | None] = self._loop.create_future()
+    def send(self, messages: Sequence[Outgoing], extras: Extras | None) -> asyncio.Future[dict[str, str]]:
+        """The messages go out whether or not the future is awaited. It gives the delivery's `holders`."""
+        done: asyncio.Future[dict[str, str]] = self._loop.create_future()
         self._waiting.append(_Call(messages, extras, done))
         if not self._flusher:
             self._flusher = self._loop.create_task(self._flush())
@@ -56,30 +55,24 @@ class Outbox:
 
     def _next_delivery(self) -> Delivery | None:
         if self._waiting and not self._delivery:
-            first = self._waiting.popleft()
-            self._sending = [first]
-            messages = first.messages
-            if self._waiting and not (first.extras and (first.extras.dedupe or first.extras.joins)):
-                while self._waiting and self._waiting[0].extras == first.extras:
-                    self._sending.append(self._waiting.popleft())
-                messages = [message for call in self._sending for message in call.messages]
-            self._delivery = Delivery(messages, first.extras)
+            self._sending, self._waiting = self._waiting, []
+            self._delivery = _combine(self._sending)
         return self._delivery
 
-    def _finish(self, holder: str | None) -> None:
+    def _finish(self, holders: dict[str, str]) -> None:
         for call in self._sending:
             if not call.done.cancelled():
-                call.done.set_result(holder)
+                call.done.set_result(holders)
         self._sending, self._delivery = [], None
 
     def _fail(self, error: Exception) -> None:
         """Also fails the calls behind, which would otherwise each wait out the timeout in turn."""
-        accepted = self._delivery.accepted if self._delivery else 0
+        accepted, holders = (self._delivery.accepted, self._delivery.holders) if self._delivery else (0, {})
         for call in (*self._sending, *self._waiting):
             if call.done.cancelled():
                 pass
             elif accepted >= len(call.messages):
-                call.done.set_result(None)
+                call.done.set_result(holders)
             elif isinstance(error, StoreError):
                 own_error = copy.copy(error)
                 own_error.accepted = accepted
@@ -89,3 +82,15 @@ class Outbox:
             accepted = max(0, accepted - len(call.messages))
         self._sending, self._delivery = [], None
         self._waiting.clear()
+
+
+def _combine(calls: Sequence[_Call]) -> Delivery:
+    if len(calls) == 1:
+        return Delivery(calls[0].messages, calls[0].extras)
+    given = [call.extras for call in calls if call.extras]
+    extras = Extras(
+        dedupe={task_id: key for each in given for task_id, key in each.dedupe.items()},
+        joins=[join for each in given for join in each.joins],
+        events=any(each.events for each in given),
+    )
+    return Delivery([message for call in calls for message in call.messages], extras if given else None)

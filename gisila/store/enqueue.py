@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 
+import msgspec
 from msgspec import Struct
 
 from gisila.errors import StoreError
@@ -18,7 +19,7 @@ _ENQUEUE = Script("enqueue")
 
 
 class Extras(Struct, omit_defaults=True):
-    dedupe: str | None = None  # for a batch of one message
+    dedupe: dict[str, str] = {}  # message id -> key
     joins: Sequence[Join] = ()
     events: bool = False
 
@@ -39,6 +40,7 @@ class Delivery:
 
     def __init__(self, messages: Sequence[Outgoing], extras: Extras | None = None) -> None:
         self.accepted = 0
+        self.holders: dict[str, str] = {}  # id of a duplicate -> id of the task that holds its dedupe key
         self._messages = messages
         self._extras = extras
         self._unanswered: tuple[Request, int] | None = None
@@ -47,26 +49,25 @@ class Delivery:
         except IndexError:
             self._sender = _Sender()
 
-    def send(self) -> Op[str | None]:
-        """Gives the id that already holds the dedupe key, if one does. If it is interrupted, it can be run again."""
-        holder = None
+    def send(self) -> Op[dict[str, str]]:
+        """Gives `holders`. If it is interrupted, it can be run again."""
         while self.accepted < len(self._messages):
             request, count = self._unanswered = self._unanswered or self._next_batch()
             try:
-                holder = yield request
+                duplicates = yield request
             except StoreError as error:
                 error.accepted = self.accepted
                 raise
             self._unanswered = None
             self.accepted += count
+            if duplicates:
+                self.holders |= msgspec.json.decode(duplicates)
         _idle_senders.append(self._sender)
-        return holder.decode() if holder else None
+        return self.holders
 
     def _next_batch(self) -> tuple[Request, int]:
         sender, extras = self._sender, self._extras
         sender.stamp = max(sender.stamp + 1, time.time_ns() // 1000)  # a time, so that receipts show their age
-        if extras and self.accepted:
-            extras = Extras(events=extras.events)
         runs: list[tuple[Destination, list[bytes]]] = []
         current, size, count = None, 0, 0
         for destination, body in self._messages[self.accepted : self.accepted + MAX_BATCH_MESSAGES]:
@@ -79,6 +80,10 @@ class Delivery:
             bodies.append(body)
             size += len(body)
             count += 1
+        if extras and count < len(self._messages):
+            ids = [body[7:39].decode() for _, bodies in runs for body in bodies] if extras.dedupe else []
+            keys = {each: extras.dedupe[each] for each in ids if each in extras.dedupe}
+            extras = Extras(keys, () if self.accepted else extras.joins, extras.events)
         arguments: list[Argument] = [sender.id, sender.stamp, encode(extras) if extras else ""]
         for destination, bodies in runs:
             arguments += (*destination, len(bodies), *bodies)

@@ -100,7 +100,8 @@ class StoreAgainstModel(RuleBasedStateMachine):
     @rule()
     def enqueue_with_the_dedupe_key(self):
         message, model = Message(new_id(), "t", dedupe="key"), self.model
-        holder = self.store.run_sync(Delivery([(Destination("low", "t"), message.body())], Extras("key")).send())
+        delivery = Delivery([(Destination("low", "t"), message.body())], Extras({message.id: "key"}))
+        holder = self.store.run_sync(delivery.send()).get(message.id)
         assert holder == model.key_holder
         if not holder:
             model.key_holder, model.queue_of[message.id], model.due[message.id] = message.id, "low", self.clock.now

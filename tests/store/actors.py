@@ -5,7 +5,7 @@ from gisila.outcomes import Claimed, success_record
 from gisila.settlement import Destination
 from gisila.store import leases
 from gisila.store.demand import read_demand
-from gisila.store.enqueue import Delivery
+from gisila.store.enqueue import Delivery, Extras
 from gisila.store.exchange import Finished, Plan, Success, exchange
 from gisila.store.results import inspect_task
 
@@ -18,8 +18,9 @@ class Clock:
         store.clock = lambda: self.now
 
 
-def put(store, count=1, queue="q", task="t", delay=0, extras=None, **fields):
+def put(store, count=1, queue="q", task="t", delay=0, **fields):
     messages = [Message(new_id(), task, [number], **fields) for number in range(count)]
+    extras = Extras({each.id: each.dedupe for each in messages if each.dedupe})
     store.run_sync(Delivery([(Destination(queue, task, delay), each.body()) for each in messages], extras).send())
     return [each.id for each in messages]
 

@@ -104,8 +104,8 @@ def test_a_resent_exchange_changes_nothing_and_lists_what_is_held(store):
 def test_a_dedupe_key_is_held_until_the_final_outcome(store):
     def send():
         message = Message(new_id(), "t", dedupe="t|k")
-        holder = store.run_sync(Delivery([(Destination("q", "t"), message.body())], Extras(dedupe="t|k")).send())
-        return holder or message.id
+        delivery = Delivery([(Destination("q", "t"), message.body())], Extras({message.id: "t|k"}))
+        return store.run_sync(delivery.send()).get(message.id, message.id)
 
     first, worker = send(), Claimer(store)
     [claimed] = worker.take(5)

@@ -1,7 +1,6 @@
 from gisila import outcomes
 from gisila.message import Failure, State
 from gisila.store import dead, purge
-from gisila.store.enqueue import Extras
 from gisila.store.exchange import Gate
 from tests.store.actors import START, Claimer, demand, put, state
 
@@ -55,10 +54,10 @@ def test_purge_revokes_what_waits_and_leaves_what_runs(store):
     worker = Claimer(store, gates={"limited": Gate(permits=0)})
     held, running = put(store, task="limited"), put(store)
     worker.take(1)
-    waiting = held + put(store, 300) + put(store, delay=10**9) + put(store, dedupe="k", extras=Extras(dedupe="k"))
+    waiting = held + put(store, 300) + put(store, delay=10**9) + put(store, dedupe="k")
     assert store.run_sync(purge.purge("q")) == 303
     assert {state(store, each) for each in [*waiting[:2], *waiting[-2:]]} == {"revoked"}
     assert state(store, running[0]) == "started"
-    put(store, dedupe="k", extras=Extras(dedupe="k"))
+    put(store, dedupe="k")
     left = demand(store)
     assert (left.ready, left.delayed, left.held, left.running) == (1, 0, {}, 1)

@@ -203,6 +203,14 @@ async def test_a_dedupe_key_admits_one_of_many_racing_calls(app, add):
     assert not (await add.apply_async([1, 2], dedupe_key="ключ")).is_duplicate
 
 
+async def test_calls_that_share_a_round_trip_keep_their_own_dedupe_keys(app, add):
+    sent = await asyncio.gather(
+        *[add.apply_async([n, 0], dedupe_key=str(n % 1200) if n % 2 else None) for n in range(2400)]
+    )
+    assert [each.id for each in sent[1:1200:2]] == [each.id for each in sent[1201::2]]
+    assert (sum(each.is_duplicate for each in sent), ready(app)) == (600, 1800)
+
+
 async def test_a_producer_without_the_task_uses_the_queue_that_workers_published(app, redis_url, namespace):
     app.task("t", lambda ctx: ctx.queue, queue="special")
     async with running(app, queues=["special"]) as worker:
