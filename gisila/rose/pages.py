@@ -22,7 +22,7 @@ _WAITING_SHOWN = 15
 
 def overview(visit: Visit) -> Op[Values]:
     plots = yield from read_plots(visit.status.queues, visit.get("range"), visit.now, in_detail=False)
-    return {"plots": plots, "queues": visit.page_of(sorted(visit.status.queues, key=lambda queue: not queue.ready))}
+    return {"plots": plots, "queues": visit.page_of(visit.status.queues)}
 
 
 def queue(visit: Visit) -> Op[Values]:

@@ -23,20 +23,21 @@ def read_plots(queues: Sequence[QueueStatus], chosen_range: str, now: int, *, in
     names = sorted(queue.name for queue in busiest[:_MOST_LINES])
     samples = yield from read_samples(names, step, count + 1)
     series = {name: even_series(samples[name], starts, now) for name in names}
-    plots = {field: _lines(series, field) for field in ("backlog", "runs", "wait")}
+    first_colour = 1 if in_detail else 0  # the first is too like that of failures
+    plots = {field: _lines(series, field, first_colour) for field in ("backlog", "runs", "wait")}
     if in_detail:
         [only] = series.values()
         plots["runs"] = [
-            _line("all runs", 0, only.runs),
-            _line("retried", "warning", only.retries),
+            _line("all runs", first_colour, only.runs),
+            _line("retried", 3, only.retries),
             _line("failed", "error", only.failures),
         ]
     times = [start // 1000 for start in starts]
     return {"range": chosen_range, "left_out": len(queues) - len(names), "times": times, "lines": plots}
 
 
-def _lines(series: dict[str, Series], field: str) -> list[dict[str, Any]]:
-    return [_line(name, index, getattr(each, field)) for index, (name, each) in enumerate(series.items())]
+def _lines(series: dict[str, Series], field: str, first_colour: int) -> list[dict[str, Any]]:
+    return [_line(name, index, getattr(each, field)) for index, (name, each) in enumerate(series.items(), first_colour)]
 
 
 def _line(label: str, colour: int | str, values: Sequence[float | None]) -> dict[str, Any]:

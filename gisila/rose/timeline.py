@@ -29,12 +29,12 @@ class Track(NamedTuple):
 
 
 def fitting_window(schedules: Sequence[ScheduleState]) -> str:
-    """The shortest that shows a typical schedule's last and next run."""
+    """The shortest that shows a few runs of a typical schedule."""
     gaps = [each.next_run - each.last_run for each in schedules if each.next_run and each.last_run]
     if not gaps:
         return "1d"
     gap = median_low(gaps).total_seconds() * 1000
-    return next((name for name, length in WINDOWS.items() if length >= gap), "7d")
+    return next((name for name, length in WINDOWS.items() if length >= 3 * gap), "7d")
 
 
 def track_of(schedule: ScheduleState, entries: Mapping[str, BeatEntry], namespace: str, now: int, window: int) -> Track:

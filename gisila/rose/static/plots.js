@@ -8,10 +8,11 @@ const WAIT_STEPS = [0.002, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30,
 const drawn = new Map(); // by name: the element, its labels and its uPlot
 
 function duration(seconds) {
-  for (const [unit, size] of [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]]) {
-    if (seconds >= size) return compact(seconds / size) + unit;
+  for (const [large, size, small, smallSize] of [["d", 86400, "h", 3600], ["h", 3600, "m", 60], ["m", 60, "s", 1]]) {
+    const rest = Math.floor((seconds % size) / smallSize);
+    if (seconds >= size) return `${Math.floor(seconds / size)}${large}${rest ? ` ${rest}${small}` : ""}`;
   }
-  return seconds ? `${Math.round(seconds * 1000)}ms` : "0";
+  return seconds >= 1 ? `${compact(seconds)}s` : seconds ? `${Math.round(seconds * 1000)}ms` : "0";
 }
 
 const colour = (variable) => getComputedStyle(document.documentElement).getPropertyValue(variable).trim();
@@ -32,11 +33,11 @@ function options(name, element, lines) {
     cursor: { y: false, drag: { x: false }, sync: { key: "plots" } },
     scales: { y: { range: (_, __, most) => [0, Math.max(most * 1.1, name === "wait" ? 0.01 : 1)] } },
     axes: [
-      { ...axis, grid: { show: false }, size: 26, space: 70, values: (_, ticks, __, ___, step) => ticks.map((tick) => clock(tick, step < 60)) },
+      { ...axis, grid: { show: false }, size: 26, space: 60, values: (_, ticks, __, ___, step) => ticks.map((tick) => clock(tick, step < 60)) },
       {
         ...axis,
         grid: { stroke: () => colour("--rule"), width: 1 },
-        size: 50,
+        size: name === "wait" ? 62 : 50,
         incrs: { backlog: WHOLE_STEPS, wait: WAIT_STEPS }[name],
         values: (_, ticks) => ticks.map(format),
       },
