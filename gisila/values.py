@@ -61,7 +61,7 @@ class Codec:
             if type(value) in self.plain:
                 return data
             plain = _decode(data)
-            if data.count(b"[") + data.count(b"{") > MAX_NESTING and _nesting(plain) > MAX_NESTING:
+            if data.count(b"[") + data.count(b"{") > MAX_NESTING and nesting_of(plain) > MAX_NESTING:
                 raise RecursionError
             restored = self.restore(plain)
             # A class's own `==` may overlook a field, so only plain JSON is taken at its word.
@@ -89,7 +89,7 @@ class Misfit(ArgumentError):
     """The annotation cannot read this JSON at all."""
 
 
-def _nesting(plain: Any) -> int:
+def nesting_of(plain: Any) -> int:
     depth, level = 0, [plain] if type(plain) in (list, dict) else []
     while level:
         depth += 1

@@ -10,6 +10,7 @@ import msgspec
 from gisila.durations import parse_duration
 from gisila.resources.fields import Model, ObjectName, Rule, Timestamp
 from gisila.resources.status import Column
+from gisila.values import MAX_NESTING, nesting_of
 
 GROUP = "gisila.dev"
 VERSION = "v1alpha1"
@@ -79,6 +80,8 @@ class Resource(Model, frozen=True, kw_only=True):
     @classmethod
     def from_object(cls, body: Mapping[str, Any]) -> Self:
         """Reads what the API server holds. Fields from a newer CRD are passed over."""
+        if nesting_of(body.get("spec")) > MAX_NESTING:
+            raise SpecError("spec", f"is nested more than {MAX_NESTING} levels")
         with blaming("spec"):
             return msgspec.convert(body, cls)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -21,10 +22,12 @@ from gisila_operator.watch import Watcher
 
 log = logging.getLogger(__name__)
 
+_RECURSION_LIMIT = 11_000  # the API server stores JSON 10,000 levels deep, and one such object must not end a LIST
 _RESOLVER_THREADS = 64  # asyncio's few could all be held by one queue's hanging DNS lookups
 
 
 async def run(settings: Settings) -> None:
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
     credentials = await Credentials.load()
     async with aclosing(Kube(credentials)) as election_kube:

@@ -4,18 +4,19 @@ import asyncio
 
 import pytest
 
-from gisila.resources import PoolResource
+from gisila.resources import PoolResource, QueueResource
+from gisila.resources.queue import ManagedRedis
 from gisila.store.catalog import KnownTask
 from gisila.store.endpoint import Address
 from gisila_operator.cache import Cache
 from gisila_operator.kinds import QUEUE, SCHEDULE, Ref
 from gisila_operator.manifests.common import TEMPLATE_ANNOTATION
 from gisila_operator.manifests.merge import merged
-from gisila_operator.manifests.redis import max_memory
+from gisila_operator.manifests.redis import max_memory, redis_stateful_set
 from gisila_operator.manifests.secrets import Connection
 from gisila_operator.manifests.workers import worker_template
 from gisila_operator.reconcile.external_redis import qualified
-from gisila_operator.rollout import judge_rollout
+from gisila_operator.rollout import judge_rollout, template_of
 from gisila_operator.routes import Routes
 from gisila_operator.status import fit_to_show
 from gisila_operator.workqueue import WorkQueue
@@ -33,7 +34,12 @@ def schedule(version, uid="first", **spec):
 def test_the_workers_template_is_that_of_earlier_releases():
     """If this fails, upgrading the operator would restart every worker. Make the change depend on a new field."""
     template = worker_template(PoolResource.from_object(manifest("WorkerPool")), Connection("shop-gisila", "1"))
-    assert template["metadata"]["annotations"][TEMPLATE_ANNOTATION] == "c7fb649227c92e5d"
+    assert template_of(template) == "c7fb649227c92e5d"
+
+
+def test_the_managed_redis_template_is_that_of_earlier_releases():
+    stateful_set = redis_stateful_set(QueueResource.from_object(manifest("GisilaQueue")), ManagedRedis(), 2**28, "1")
+    assert template_of(stateful_set["spec"]["template"]) == "618e350613e175d1"
 
 
 def test_the_cache_keeps_the_newest_whatever_the_order():

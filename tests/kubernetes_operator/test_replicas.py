@@ -1,5 +1,6 @@
 """Operators that stop, start, lose the API server or meet each other. Each test starts its own."""
 
+import json
 import signal
 import time
 
@@ -219,3 +220,20 @@ def test_a_second_cluster_on_the_same_redis_stalls_until_told_to_take_over(
             cluster.patch("gisilaqueues", "shop/status", {"status": {"schedules": 99}})  # to see it reconciled
             wait_for_object(cluster, "gisilaqueues", "shop", lambda found: found["status"]["schedules"] == 2)
             assert raw_redis.get(f"{{{store.namespace}}}:owner") is None
+
+
+def test_arguments_nested_deeper_than_python_reads_by_default_do_not_stop_it(control_plane, cluster, queue, store):
+    def add_deep(name):
+        text = json.dumps(manifest("BeatSchedule", name, args="DEEP")).replace('"DEEP"', "[" * 9000 + "]" * 9000)
+        cluster.kubectl("create", "-f", "-", stdin=text)
+
+    try:
+        add_deep("listed")
+        with OperatorProcess(control_plane, **QUICK) as operator:
+            operator.wait_until_leading()
+            add_deep("watched")
+            add_schedule(cluster, "ordinary")
+            eventually_sync(lambda: "ordinary" in mirrored(store))
+            cluster.kubectl("wait", "--for=condition=Stalled", "gbs/listed", "gbs/watched")
+    finally:
+        cluster.kubectl("delete", "gbs", "--all")

@@ -1,3 +1,4 @@
+import json
 import time
 from pathlib import Path
 
@@ -95,6 +96,30 @@ def test_a_bad_expression_or_zone_stalls_and_stops_that_schedule_alone(cluster, 
 
     cluster.patch("beatschedules", "bad", {"spec": {"cron": "@daily", "timeZone": "UTC"}})
     cluster.wait_for("beatschedules", "bad")
+
+
+def test_extreme_values_work_or_stall_and_hold_up_no_other_schedule(cluster, queue, store):
+    extremes = [
+        {"startAt": "2999-12-30T23:59:59Z"},
+        {"startAt": "2999-12-30T23:59:59-12:00", "every": ..., "cron": "@yearly"},
+        {"startAt": "1900-01-02T00:00:00+14:00"},
+        {"startAt": "1901-01-01T00:00:00Z", "every": "1ms", "catchUp": "All"},
+        {"every": "36500d", "jitter": "36500d"},
+        {"every": "999999999d"},
+        {"every": ..., "cron": "0 0 30 2 *"},
+        {"every": ..., "cron": "@daily", "timeZone": "../../zone"},
+        {"args": [2**63 - 1, 1e300, None, "\u0000"], "kwargs": {"text": "x" * 1_200_000}},
+        {"args": json.loads("[" * 300 + "]" * 300)},
+        {"metadata": {"annotations": {"gisila.dev/trigger": 'caf\u00e9 "/\\ \n' * 5000}}},
+    ]
+    add_known_tasks(cluster, store)
+    for number, spec in enumerate(extremes):
+        add_schedule(cluster, f"extreme-{number}", **spec)
+    add_schedule(cluster, "ordinary")
+
+    cluster.wait_for("beatschedules", "ordinary")
+    for number in range(len(extremes)):
+        cluster.wait_for("beatschedules", f"extreme-{number}", "Reconciling", status="False")
 
 
 def test_a_schedule_says_when_its_runs_would_reach_no_worker(cluster, queue, store):
