@@ -17,7 +17,7 @@ def main(seconds):
         stage.add_schedules(SCHEDULES, QUEUES)
         with OperatorProcess(stage.server) as operator:
             eventually_sync(lambda: stage.count_ready() == SCHEDULES, timeout=300, interval=5)
-            time.sleep(12)  # the queues' next poll counts their schedules
+            time.sleep(17)  # the queues' next poll counts their schedules
             earlier, cpu = len(stage.server.service_account_writes()), cpu_seconds(operator.process)
             time.sleep(seconds)
             share = (cpu_seconds(operator.process) - cpu) / seconds

@@ -38,8 +38,8 @@ timing:
   leaseDuration: 15s
   # The longest that a dead watch can hide a change.
   watchTimeout: 30s
-  # How often Secrets are read, and runs are shown in status.
-  pollPeriod: 10s
+  # How often each queue's Secrets and Redis health are read.
+  pollPeriod: 15s
   # How often everything is listed and compared again.
   resyncPeriod: 2m
 

@@ -32,8 +32,8 @@ def command(
         timedelta, duration_option("The longest that a dead watch can hide a change.", "30s")
     ] = timedelta(seconds=30),
     poll_period: Annotated[
-        timedelta, duration_option("How often Secrets are read, and runs are shown in status.", "10s")
-    ] = timedelta(seconds=10),
+        timedelta, duration_option("How often each queue's Secrets and Redis health are read.", "15s")
+    ] = timedelta(seconds=15),
     resync_period: Annotated[
         timedelta, duration_option("How often everything is listed and compared again.", "2m")
     ] = timedelta(minutes=2),

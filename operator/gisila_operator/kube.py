@@ -15,7 +15,8 @@ from kubernetes.utils import parse_quantity
 from gisila_operator.kinds import Kind, Object, Ref
 
 FIELD_MANAGER = "gisila"
-PAGE_SIZE = 500
+PAGE_SIZE = 250
+CONNECTIONS = 24  # each costs half a megabyte of TLS buffers; more than schedule statuses may take
 _TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=5, sock_read=15)
 
 ConfigError = config.ConfigException
@@ -63,9 +64,9 @@ class Credentials:
             await config.load_kube_config(client_configuration=configuration)  # type: ignore[no-untyped-call]
         return cls(configuration)
 
-    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType, connections: int = 0) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(ssl=self._tls, limit=0),
+            connector=aiohttp.TCPConnector(ssl=self._tls, limit=connections),
             headers={"User-Agent": "gisila-operator"},
             middlewares=(self._authenticate, *middlewares),
             proxy=self._configuration.proxy,
@@ -87,7 +88,7 @@ class Kube:
 
     def __init__(self, credentials: Credentials, before_write: Callable[[], None] = lambda: None) -> None:
         self._server = credentials.server.rstrip("/")
-        self._session = credentials.new_session()
+        self._session = credentials.new_session(connections=CONNECTIONS)
         self._before_write = before_write
 
     async def aclose(self) -> None:

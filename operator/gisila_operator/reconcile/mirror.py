@@ -22,7 +22,7 @@ from gisila_operator.reconcile.ownership import TAKEN
 from gisila_operator.routes import LOCAL, Routes
 from gisila_operator.status import NotReady, Verdict, waiting
 
-LONGEST_POLL = 2.0  # seconds; this is how soon an empty Redis is noticed
+LONGEST_POLL = 3.0  # seconds; this is how soon an empty Redis is noticed
 
 
 def is_mirrored(body: Object, state: ScheduleState | None) -> bool:

@@ -51,7 +51,7 @@ async def reconcile_queue(context: Context, ref: Ref) -> float | None:
     run.note(schedules=len(context.cache.children(ref, SCHEDULE)))
     await context.reporter.report(body, run.status, verdict, run.findings, run.notices)
     poll_period = context.settings.poll_period
-    return min(poll_period, _WHILE_WAITING) if verdict.is_reconciling else poll_period
+    return min(poll_period, _WHILE_WAITING) if verdict.is_reconciling and not verdict.is_ready else poll_period
 
 
 def connection_of(status: QueueStatus) -> Connection | None:

@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 WRITES_AT_ONCE = 16
 PROGRESS_WRITES_PER_SECOND = 10
+PROGRESS_PERIOD = 5  # seconds between two such writes to one schedule
 QUIET_SECONDS = 600  # before a schedule has the same Event again
 
 
@@ -75,7 +76,7 @@ class ScheduleReporter:
                     is_expected = isinstance(error, (ApiError, NotLeading, *UNREACHABLE))
                     log.warning("Could not write the status of %s: %r", ref, error, exc_info=not is_expected)
                     self._put_off(ref)
-            await asyncio.sleep(started + self._context.settings.poll_period - time.monotonic())
+            await asyncio.sleep(started + min(PROGRESS_PERIOD, self._context.settings.poll_period) - time.monotonic())
 
     async def _drain(self, queue: Ref, mirror: Mirror) -> None:
         while mirror.unreported:
