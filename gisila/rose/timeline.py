@@ -11,6 +11,7 @@ from gisila.store.schedule_state import ScheduleState
 
 WINDOWS = {"1m": 60_000, "10m": 600_000, "1h": 3600_000, "1d": 86400_000, "7d": 7 * 86400_000}  # to each side
 _MOST_COMING = 30
+_FULL_HISTORY = 20
 
 
 class Mark(NamedTuple):
@@ -25,7 +26,7 @@ class Track(NamedTuple):
     schedule: ScheduleState
     condition: Condition
     marks: list[Mark]
-    goes_on_from: float | None  # where coming runs become too many to draw
+    unmarked: list[tuple[float, float]]  # stretches whose runs are no longer kept, or are too many to draw
 
 
 def fitting_window(schedules: Sequence[ScheduleState]) -> str:
@@ -48,5 +49,7 @@ def track_of(schedule: ScheduleState, entries: Mapping[str, BeatEntry], namespac
     coming = coming_runs(schedule, entries.get(schedule.id), namespace, now + window, _MOST_COMING)
     is_stuck = condition != "active"
     marks += [mark(at, "overdue" if is_stuck and at < now else "coming") for at in coming]
-    goes_on_from = max(marks[-1].position, 0) if len(coming) == _MOST_COMING else None
-    return Track(schedule, condition, [each for each in marks if 0 <= each.position <= 100], goes_on_from)
+    unmarked = [(max(marks[-1].position, 0), 100.0)] if len(coming) == _MOST_COMING else []
+    if len(schedule.history) >= _FULL_HISTORY and marks[0].position > 0:
+        unmarked.append((0, marks[0].position))
+    return Track(schedule, condition, [each for each in marks if 0 <= each.position <= 100], unmarked)

@@ -49,6 +49,7 @@ class Heartbeat(threading.Thread):
         self._connected_since = self._renewed_at = time.monotonic()
 
     def run(self) -> None:
+        write_history(self._store, self._worker_id, {}, samples_too=True)  # or a new queue's first runs count as old
         while not self._stopping.is_set():
             try:
                 self._beat()

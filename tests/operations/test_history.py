@@ -62,8 +62,17 @@ def test_rates_are_per_second_whenever_the_reports_came(desk):
     clocked.at(62)
 
     series = clocked.series(2000, 32)
-    assert series.runs == [0, *[100] * 10, *[0] * 19, 15, None]
+    assert series.runs[1:] == [*[100] * 10, *[0] * 19, 15, None]
     assert (series.failures[5], series.wait[5]) == (10, 0.25)
+
+
+def test_the_runs_of_a_queues_very_first_step_are_plotted(desk):
+    clocked = Clocked(desk)
+    clocked.sample(0)
+    clocked.sample(1, runs=480)
+    clocked.at(240)
+
+    assert clocked.series(RESOLUTIONS[-1].step, 2).runs == [pytest.approx(2, rel=0.01), None]
 
 
 def test_a_brief_backlog_shows_in_the_coarsest_plot(desk):
@@ -102,7 +111,8 @@ def test_a_worker_with_default_settings_leaves_runs_and_samples_on_either_store(
         newest, record = desk.store.run_sync(runs.newest_runs(1))[0], desk.wait_for_record(rare.id)
         assert (newest.task, newest.outcome, newest.result) == ("math.add", "succeeded", "3")
         assert (record.is_whole, len(record.message), len(record.result)) == (False, 4000, 300)
-        assert desk.store.run_sync(read_samples(["default"], 2000, 1))["default"][0].counters.runs == 101
+        assert desk.store.run_sync(read_samples(["default"], 2000, 99))["default"][-1].counters.runs == 101
+        assert desk.store.run_sync(read_samples(["default"], 2000, 99))["default"][0].counters.runs == 0
 
 
 def test_a_run_is_kept_no_longer_than_its_result_and_is_forgotten_with_it(desk, raw_redis, namespace):

@@ -1,5 +1,5 @@
 -- A row is '<time> <peak backlog> <longest wait> <state>'. It stands for one step of time, and holds until the next row.
--- So a queue whose state has not changed gets no row.
+-- The state is '<backlog> <waiting since> <totals>'. A queue whose state has not changed gets no row.
 -- ARGV: time, resolutions (JSON list of [step, rows]), then for each queue: name, backlog, wait, state
 --include history_keys
 local time = tonumber(ARGV[2])
@@ -7,6 +7,9 @@ local time = tonumber(ARGV[2])
 local function add(key, step, rows, backlog, wait, state)
   local last, peak, longest, last_state = string.match(call('LINDEX', key, -1) or '', '^(%d+) (%d+) (%d+) (.*)')
   if last and (last_state == state or tonumber(last) > time) then return end
+  if not last then -- the totals that the first step's rates count from
+    call('RPUSH', key, string.format('%.0f 0 0 0 0 %s', time - step, string.match(state, '^%d+ %d+ (.*)')))
+  end
   if last and math.floor(last / step) == math.floor(time / step) then
     call('LSET', key, -1, string.format('%.0f %.0f %.0f %s', time, math.max(peak, backlog), math.max(longest, wait), state))
   else
