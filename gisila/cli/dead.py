@@ -20,9 +20,9 @@ from gisila.store.browse import DeadSummary, dead_summaries
 
 def command(
     action: Annotated[
-        Literal["list", "show", "replay", "discard"], typer.Argument(metavar="[list|show|replay|discard]")
+        Literal["list", "show", "replay", "discard"], typer.Argument(metavar="ACTION", help="What to do.")
     ] = "list",
-    ids: Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Only these.")] = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Only these.")] = None,
     task: Annotated[str, typer.Option(metavar="NAME", help="Only those of this task.")] = "",
     queue: Annotated[str, typer.Option(metavar="NAME", help="Only those from this queue.")] = "",
     error: Annotated[str, typer.Option(metavar="TYPE", help="Only those with this type of error.")] = "",

@@ -45,10 +45,6 @@ def report(as_json: bool, value: object, sentence: str) -> None:
         print(printable(sentence))
 
 
-def warn(sentence: str) -> None:
-    print(f"warning: {printable(sentence)}", file=sys.stderr)
-
-
 def confirm(action: str, *, yes: bool) -> None:
     """`action` completes "This will ..."."""
     if yes:

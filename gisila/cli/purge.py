@@ -1,5 +1,9 @@
 """`gisila purge`"""
 
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -22,7 +26,7 @@ def command(
     redis_url: RedisUrl = None,
     namespace: Namespace = None,
 ) -> None:
-    """Revoke every task that is ready, delayed or held in a queue. Running tasks go on."""
+    """Revoke every task that is ready, delayed or held in a queue. Running tasks go on. Ctrl-C stops early."""
     store = connect()
     if doubt := store.run_sync(doubt_about("queue", check_name(queue, "queue"))):
         raise CommandError(doubt)
@@ -30,6 +34,24 @@ def command(
     purged = 0
     if waiting := backlog_of(counts) + counts.delayed:
         confirm(f"revoke the {counted(waiting, 'waiting task')} in {queue}, in {store.namespace}", yes=yes)
-        with progress("Purging") as on_progress:
-            purged = store.run_sync(purge(queue, on_progress))
+        with progress("Purging") as on_progress, _noting_ctrl_c() as is_interrupted:
+            purged = store.run_sync(purge(queue, on_progress, is_interrupted))
+        if is_interrupted():
+            raise CommandError(f"stopped after purging {purged:,} of {counted(waiting, 'task')}")
     report(json, {"queue": queue, "purged": purged}, f"Purged {counted(purged, 'task')} from {queue}.")
+
+
+@contextmanager
+def _noting_ctrl_c() -> Iterator[Callable[[], bool]]:
+    """Ending in the middle of a batch would leave it claimed. A second Ctrl-C does that."""
+    pressed = threading.Event()
+
+    def note(*_: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed.is_set
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -12,7 +12,7 @@ from gisila.store import control
 
 
 def command(
-    ids: Annotated[list[str], typer.Argument(metavar="ID...", help="The tasks.")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="The tasks.")],
     yes: Yes = False,
     json: JsonFlag = False,
     redis_url: RedisUrl = None,

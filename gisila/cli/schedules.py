@@ -19,7 +19,7 @@ _COMING = 5
 
 
 def command(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Show this one, with its recent runs.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Show this one, with its recent runs.")] = None,
     only: Annotated[timetable.Only | None, typer.Option(help="List only those in this trouble.")] = None,
     json: JsonFlag = False,
     redis_url: RedisUrl = None,

@@ -20,7 +20,7 @@ def command(
     task: Annotated[str, typer.Argument(metavar="TASK", help="Its name, like math.add.")],
     values: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[VALUE]...", help="Its arguments. Each is JSON, or else it is taken as a string."),
+        typer.Argument(metavar="VALUE", help="Its arguments. Each is JSON, or else it is taken as a string."),
     ] = None,
     args: Annotated[str, typer.Option(metavar="JSON", help="The arguments as one list, in place of VALUEs.")] = "",
     kwargs: Annotated[str, typer.Option(metavar="JSON", help='Keyword arguments, like {"unit": "kg"}.')] = "",

@@ -17,7 +17,11 @@ _RESULT_TTL = 60_000  # long enough to tell whoever waits; a purge is often mean
 _PURGED = Failure("Purged", "the task's queue was purged")
 
 
-def purge(queue: str, on_progress: Callable[[int, int], None] = lambda done, total: None) -> Op[int]:
+def purge(
+    queue: str,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Op[int]:
     """Revokes as many messages as are ready, delayed or held now. Running tasks go on. Gives how many."""
     counts = (yield from read_demand([check_name(queue, "queue")])).queues[queue]
     total = counts.ready + counts.delayed + sum(counts.held.values())
@@ -27,9 +31,8 @@ def purge(queue: str, on_progress: Callable[[int, int], None] = lambda done, tot
     done = sequence = 0
     while settlements or not sequence:
         sequence += 1
-        claim = yield from exchange(
-            purger, sequence, Finished(settlements=settlements), min(_BATCH, total - done), plan
-        )
+        want = 0 if should_stop() else min(_BATCH, total - done)
+        claim = yield from exchange(purger, sequence, Finished(settlements=settlements), want, plan)
         on_progress(done, total)
         settlements = [_drop(task_id, raw, queue) for task_id, raw in pairs(claim.batches[0][1]).items()]
         done += len(settlements)

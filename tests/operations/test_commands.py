@@ -1,7 +1,10 @@
 import json
+import os
+import pty
 import re
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -170,6 +173,24 @@ def test_purge_empties_one_queue_including_its_delayed_tasks(desk, cli):
 
     assert cli.json("purge", "default", "--yes") == {"queue": "default", "purged": 601}
     assert (desk.queue().ready, desk.queue().delayed, desk.queue("mail").ready) == (0, 0, 1)
+
+
+def test_a_long_purge_shows_progress_and_ctrl_c_leaves_nothing_claimed(desk, redis_url, namespace):
+    desk.add.delay_many_sync([(1,)] * 30_000)
+    environment = clean_environment(GISILA_REDIS_URL=redis_url, GISILA_NAMESPACE=namespace, TERM="xterm")
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([*GISILA, "purge", "default", "--yes"], env=environment, stderr=terminal) as purging:
+        os.close(terminal)
+        eventually_sync(lambda: desk.queue().ready < 30_000, interval=0.001)
+        purging.send_signal(signal.SIGINT)
+        shown = b""
+        with open(screen, "rb", buffering=0) as reader, suppress(OSError):
+            while more := reader.read(4096):
+                shown += more
+
+    left = desk.queue()
+    assert (purging.returncode, left.running, b"/30000" in shown) == (1, 0, True)
+    assert f"stopped after purging {30_000 - left.ready:,} of 30,000".encode() in shown
 
 
 def test_revoke_stops_a_running_task_and_says_which_had_finished(desk, cli):
