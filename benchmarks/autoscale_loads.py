@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 HOUR = 3600
 CRON_PERIOD = 900
+LONGEST_RUN = 240  # at its defaults, KEDA would interrupt a task of over 330 s in an empty queue again and again
 
 
 class Task(NamedTuple):
@@ -22,7 +23,7 @@ class Load(NamedTuple):
 
 def _run_time(random: Random, mean: float) -> float:
     """Log-normal: half of the tasks take under 0.6 of the mean, and one in a hundred over six times the mean."""
-    return random.lognormvariate(math.log(mean) - 0.5, 1)
+    return min(random.lognormvariate(math.log(mean) - 0.5, 1), LONGEST_RUN)
 
 
 def _poisson(random: Random, rate: float, seconds: float) -> list[float]:

@@ -86,7 +86,9 @@ def draw(timeline: plt.Axes, tradeoff: plt.Axes, load: Load, rows: dict[str, Tri
     tradeoff.scatter(*points(tuned), s=8, color="#b8b8b8", label="KEDA, every tuning tried")
     for label, trial in rows.items():
         marker = "D" if label in (GISILA, QUICK_GISILA) else "o"
-        tradeoff.scatter(*points([trial]), s=55, color=COLOURS[label], marker=marker, label=label.replace("`", ""))
+        size, layer = (150, 1) if label == QUICKEST else (45, 2)  # it often lies under another
+        style = {"color": COLOURS[label], "marker": marker, "zorder": layer}
+        tradeoff.scatter(*points([trial]), s=size, label=label.replace("`", ""), **style)
     widest = 1.25 * max(trial.outcome.pod_seconds for trial in rows.values()) / 1000
     highest = max(25, 1.25 * max(trial.outcome.p95_wait for trial in rows.values()))
     tradeoff.axhline(TARGET_WAIT, color="#888888", linestyle=":", linewidth=1)

@@ -1,32 +1,13 @@
 """Autoscaling with real pods."""
 
 import time
-from pathlib import Path
 
 from gisila.store import leases
-from tests.e2e.support import eventually, probe_pool, workers_of
+from tests.e2e.autoscaled import AUTOSCALE, SMALL, apply_pool, status_of, wait_for_pods, wait_for_zero
+from tests.e2e.support import eventually, workers_of
 from tests.support.manifests import manifest
-
-APP = Path(__file__).with_name("scaling_app.py")
-AUTOSCALE = {"maxReplicas": 3, "cooldown": "2s"}
-SMALL = {"limits": {"memory": "200Mi"}}
-
-
-def apply_pool(cluster, **spec):
-    cluster.apply(probe_pool(cluster, app=APP, **spec))
-
-
-def status_of(cluster):
-    return cluster.get("workerpools", "workers").get("status", {})
-
-
-def wait_for_pods(cluster, count):
-    eventually(lambda: status_of(cluster).get("readyReplicas") == count == len(workers_of(cluster)))
-
-
-def wait_for_zero(cluster):
-    cluster.wait_for("workerpools", "workers", timeout=120, status="True", reason="ScaledToZero")
-    eventually(lambda: not cluster.list("pods", "gisila.dev/pool=workers"))
+from tests.support.pages import blocks
+from tests.support.tools import ROOT
 
 
 def sizes_of(cluster):
@@ -135,3 +116,11 @@ def test_the_tasks_of_a_worker_that_ran_out_of_memory_do_not_wait_for_its_lease(
     producer.send_sync("probe.hog_once", args=["once"])
     (letter,) = eventually(producer.dead_letters_sync)
     assert "OOMKilled" in letter.error.message
+
+
+def test_the_documented_hpa_resizes_a_pool_without_autoscale(cluster, producer):
+    (hpa,) = [each for each in blocks(ROOT / "docs/autoscaling.md", "yaml") if "HorizontalPodAutoscaler" in each]
+    apply_pool(cluster)
+    wait_for_pods(cluster, 1)
+    cluster.apply(hpa)
+    wait_for_pods(cluster, 2)  # its minimum, which needs no metrics

@@ -14,11 +14,8 @@ from sentry_sdk.transport import Transport
 
 from gisila import GisilaQueue, TaskFailed
 from gisila.store.demand import read_demand
+from tests.support.pages import blocks
 from tests.support.workers import running
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 async def execute(source, scope):

@@ -7,7 +7,7 @@ from gisila_operator.autoscale.model import Need, Reason
 # A steady load wanders by about this share of the pool, so a decrease that small has to last several cooldowns.
 _NOISE = 0.2
 _COOLDOWNS_FOR_NOISE = 5
-_UNKNOWN = Reason("Cooldown", "the size that it had")
+_UNKNOWN = Reason("Cooldown", "The pool had this size")
 
 
 class Cooldown:
@@ -29,5 +29,7 @@ class Cooldown:
             peaks.popleft()
         _, peak = peaks[0]
         return (
-            need if peak is need else Need(peak.replicas, Reason("Cooldown", f"Cooling down from {peak.reason.text}"))
+            need
+            if peak is need
+            else Need(peak.replicas, Reason("Cooldown", f"In its cooldown. Before: {peak.reason.text}"))
         )

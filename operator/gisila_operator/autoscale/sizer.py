@@ -39,8 +39,8 @@ class Sizer:
         return needs
 
 
-def seconds_between_readings(pools: Sequence[Pool], readings: Mapping[str, Reading]) -> float:
+def seconds_between_readings(pools: Sequence[Pool], readings: Mapping[str, Reading], is_busy: bool = False) -> float:
     """Seldom while there is no work, since an idle operator should cost next to nothing."""
-    is_busy = any(reading.running or reading.waiting or reading.upcoming for reading in readings.values())
+    is_busy |= any(reading.running or reading.waiting or reading.upcoming for reading in readings.values())
     target_wait = min(pool.policy.target_wait for pool in pools if pool.policy)
     return max(0.25, min(_BUSY_INTERVAL if is_busy else _IDLE_INTERVAL, target_wait / 5))

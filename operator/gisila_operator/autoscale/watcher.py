@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _SHORTEST_INTERVAL = 0.05
 _RETRY_INTERVAL = 1.0
+_EXIT_TIME = 2.0
 _LAST_CHANCE = 2.0  # seconds for a live worker to renew a lease that a jump of Redis's clock has ended
 _LONGEST_GAP = 3.0  # seconds without an answer that still count as being connected
 
@@ -45,6 +46,7 @@ class _Followed:
     gauge: Gauge = field(default_factory=Gauge)
     sizer: Sizer = field(default_factory=Sizer)
     interval: float = 0.0
+    emptying_at: float = -math.inf  # when a pool was last on its way to zero
     connected_since: float | None = None
     expired_at: dict[str, float] = field(default_factory=dict)  # when each lease was first seen to have run out
 
@@ -125,8 +127,11 @@ class DemandWatcher:
         pools = [pool if pool.name in measured.published else pool._replace(is_proven=False) for pool in pools]
         for name, need in followed.sizer.size(now, pools, measured.readings).items():
             self._advise(queue.sibling(POOL, name), need, False)
+            if not need.replicas and followed.pools[name].replicas:
+                followed.emptying_at = now
         await self._free_orphans(followed, store, measured.has_orphans, now - followed.connected_since)
-        followed.interval = seconds_between_readings(pools, measured.readings)
+        # A last worker that is on its way out takes no task, and still keeps its queue from counting as unattended.
+        followed.interval = seconds_between_readings(pools, measured.readings, now - followed.emptying_at < _EXIT_TIME)
         return _SHORTEST_INTERVAL if followed.gauge.unattended else followed.interval
 
     def _advise(self, ref: Ref, need: Need | None, is_unreadable: bool) -> None:

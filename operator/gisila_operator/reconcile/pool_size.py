@@ -24,8 +24,8 @@ from gisila_operator.rollout import template_of
 from gisila_operator.status import Notice
 
 _UNREADABLE = "Redis cannot be read, so the pool keeps its size"
-_RECHECK_SHRINKING = 0.6  # seconds; no watch tells that a worker has become idle
-_RECHECK_UNREADY = 5.0
+_RECHECK_RETIRED = 0.6  # seconds; no watch tells that a worker has become idle
+_RECHECK_WAITING = 5.0
 
 
 class ObservedPool(NamedTuple):
@@ -58,7 +58,7 @@ async def decide_size(context: Context, observed: ObservedPool) -> Size:
     else:
         size = Size(spec.replicas, "Set by spec.replicas", status={"unused_replicas": None})
     is_waiting = not is_freed or not all(map(pods.is_ready, pods.active(observed.pods)))
-    return size._replace(recheck_in=size.recheck_in or (_RECHECK_UNREADY if is_waiting else None))
+    return size._replace(recheck_in=size.recheck_in or (_RECHECK_WAITING if is_waiting else None))
 
 
 def _describe(observed: ObservedPool, state: PoolState) -> Pool:
@@ -130,9 +130,9 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
     notices = _announce(status.desired_replicas or 0, step.replicas, reason)
     if notices:
         fields["last_scale_time"] = datetime.now(UTC).replace(microsecond=0)
-    is_shrinking = step.replicas > target or state.is_retiring
+    recheck_in = _RECHECK_RETIRED if state.is_retiring else _RECHECK_WAITING if step.replicas > target else None
     needed = min(floor.replicas, step.replicas)  # a pool that is growing for a burst is still working
-    return Size(step.replicas, reason, needed, fields, notices, _RECHECK_SHRINKING if is_shrinking else None)
+    return Size(step.replicas, reason, needed, fields, notices, recheck_in)
 
 
 def _announce(before: int, after: int, reason: str) -> tuple[Notice, ...]:

@@ -39,9 +39,9 @@ class ScaleIn(NamedTuple):
         surplus = len(self.pods) - target
         if surplus <= 0 and not self.state.is_retiring and not any(map(_is_marked, self.pods)):
             return Step(target if target >= current or self._is_settled() else current)
-        if surplus > 0 and not self._is_settled():
-            is_rolling = any(template_of(pod) != template_of(self.template) for pod in self.pods)
-            return Step(max(current, target), "the rollout to finish" if is_rolling and target < current else None)
+        if surplus > 0 and not self._is_settled():  # retirements are left as they are, and lapse if this lasts
+            self.state.is_retiring &= not self._is_rolling()
+            return Step(max(current, target), "the rollout to finish" if self._is_rolling() else None)
 
         workers: dict[str, list[WorkerRecord]] = {name_of(pod): [] for pod in self.pods}
         for worker in await self.store.run(leases.list_workers()):
@@ -67,13 +67,17 @@ class ScaleIn(NamedTuple):
 
     def _is_settled(self) -> bool:
         """Whether one ReplicaSet has all the pods. A Deployment splits a decrease among several as it sees fit."""
-        status, templates = self.deployment.get("status", {}), [self.deployment["spec"]["template"], *self.pods]
+        status = self.deployment.get("status", {})
         return (
             status.get("observedGeneration") == self.deployment["metadata"]["generation"]
             and status.get("updatedReplicas", 0) == status.get("replicas", 0) == len(self.pods)
             and len(self.pods) <= self.deployment["spec"]["replicas"]
-            and all(template_of(each) == template_of(self.template) for each in templates)
+            and not self._is_rolling()
         )
+
+    def _is_rolling(self) -> bool:
+        templates = [self.deployment["spec"]["template"], *self.pods]
+        return any(template_of(each) != template_of(self.template) for each in templates)
 
     async def _retire(self, workers: Sequence[WorkerRecord], milliseconds: int) -> int:
         """What they hold. A retired worker claims nothing more, so zero stays true."""
