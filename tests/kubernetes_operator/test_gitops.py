@@ -2,8 +2,10 @@ import lupa.lua51
 import pytest
 import yaml
 
-from tests.kubernetes_operator.support import ONE_CONTROL_PLANE, add_pool, add_schedule, report_pods
+from tests.kubernetes_operator.support import ONE_CONTROL_PLANE, add_known_tasks, add_pool, add_schedule, report_pods
+from tests.support.cluster import Refused
 from tests.support.command import gisila
+from tests.support.manifests import manifest
 from tests.support.tools import ROOT
 
 pytestmark = ONE_CONTROL_PLANE
@@ -54,3 +56,18 @@ def test_the_argo_cd_check_reads_what_the_operator_writes(cluster, queue, operat
     add_schedule(cluster, "bad", every=..., cron="never")
     cluster.wait_for("beatschedules", "bad", "Stalled")
     assert health(cluster.get("beatschedules", "bad"))["status"] == "Degraded"
+
+
+def test_helm_waits_for_ready_resources_and_gives_up_on_a_stalled_one(cluster, queue, store, operator, tmp_path):
+    def install(**spec):
+        (tmp_path / "templates/schedule.yaml").write_text(yaml.safe_dump(manifest("BeatSchedule", "tick", **spec)))
+        cluster.helm("upgrade", "--install", "app", tmp_path, "--wait", f"--timeout={'3s' if spec else '30s'}")
+
+    (tmp_path / "templates").mkdir()
+    (tmp_path / "Chart.yaml").write_text("{apiVersion: v2, name: app, version: 1.0.0}")
+    add_known_tasks(cluster, store)
+
+    install()
+    assert cluster.condition("beatschedules", "tick")["status"] == "True"
+    with pytest.raises(Refused, match=r"(?s)BeatSchedule.*tick not ready"):
+        install(every=..., cron="61 * * * *")
