@@ -85,7 +85,7 @@ def crashed(claimed: Claimed, note: str) -> Settlement:
 
 def returned(claimed: Claimed) -> Settlement:
     """It never started, so it goes back as it was."""
-    return Settlement(claimed.message.id, claimed.queue, requeue=encode(claimed.message).decode())
+    return Settlement(claimed.message.id, claimed.queue, returns=True)
 
 
 def _sent_again(claimed: Claimed, delay: int, **changes: object) -> Settlement:

@@ -58,8 +58,8 @@ class Settlement(Struct, omit_defaults=True):
 
     id: str
     queue: str
-    keep: str | None = None  # stay claimed, as this message
-    requeue: str | None = None  # go back to the head of the queue, as this message
+    keep: str | None = None  # stay claimed, but as this message
+    returns: bool = False  # go back to the head of the queue instead
     ends: list[str] = []  # tasks that are over for good
     refund: str | None = None  # the task whose shared rate limit it did not use after all
     results: list[StoredResult] = []

@@ -51,7 +51,7 @@ class Claim(NamedTuple):
     lists_all: bool  # after a lost reply: every message that the worker holds, including those it knows
     throttled: list[bytes]  # tasks with a backlog behind this worker's own limits
     revoked: list[bytes]
-    batches: list[tuple[str, list[bytes]]]  # a queue, and its id, message, id, message...
+    batches: list[tuple[str, list[bytes]]]  # a queue, and its id, message, id, message...; a long list of all has 0s
 
 
 def exchange(

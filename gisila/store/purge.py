@@ -29,19 +29,23 @@ def purge(
     yield from leases.register(purger, _LEASE, [queue], leases.Identity(host="purge"))
     settlements: list[Settlement] = []
     done = sequence = 0
-    while settlements or not sequence:
+    has_more = True
+    while settlements or has_more:
         sequence += 1
         want = 0 if should_stop() else min(_BATCH, total - done)
         claim = yield from exchange(purger, sequence, Finished(settlements=settlements), want, plan)
         on_progress(done, total)
         settlements = [_drop(task_id, raw, queue) for task_id, raw in pairs(claim.batches[0][1]).items()]
-        done += len(settlements)
+        done += sum(not each.returns for each in settlements)
+        has_more = bool(claim.wake_at) and done < total
         yield from leases.renew(purger, 0, leases.Activity(), {})
     yield from leases.seize(purger, leases.Cause("", is_crash=False), only_if_expired=False)
     return done
 
 
-def _drop(task_id: str, raw: bytes, queue: str) -> Settlement:
+def _drop(task_id: str, raw: bytes | int, queue: str) -> Settlement:
+    if isinstance(raw, int):  # left out of a long list after a lost reply
+        return Settlement(task_id, queue, returns=True)
     try:
         message = decode_message(raw)
     except UNREADABLE:

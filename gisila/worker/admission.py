@@ -49,8 +49,12 @@ class Admission:
             count += len(batch) // 2
             for index in range(0, len(batch), 2):
                 task_id = batch[index].decode()
-                if task_id not in known:
-                    self._admit(task_id, batch[index + 1], queue, claim)
+                if task_id in known:
+                    continue
+                if (raw := batch[index + 1]) == 0:  # type: ignore[comparison-overlap]
+                    self._recorder.ledger.add(Settlement(task_id, queue, returns=True))  # to be claimed again
+                else:
+                    self._admit(task_id, raw, queue, claim)
         return count
 
     def _admit(self, task_id: str, raw: bytes, queue: str, claim: Claim) -> None:
@@ -135,7 +139,7 @@ class Admission:
             self.suspect = None
         elif not self.is_open:
             self.suspect = None
-            ledger.add(outcomes.returned(run.claimed))
+            ledger.add(Settlement(run.id, run.queue, keep=encode(run.message).decode(), returns=True))  # unmarked
         elif not self._is_suspect_marked:
             self._is_suspect_marked = True
             marked = msgspec.structs.replace(run.message, alone=True)

@@ -53,7 +53,12 @@ class Claimer:
         ]
         request = exchange(self.id, self.sequence, Finished(successes, settlements), want, self.plan, wait, ["q"])
         self.claim = self.store.run_sync(request)
-        return [Claimed(decode_message(raw), raw, queue) for queue, batch in self.claim.batches for raw in batch[1::2]]
+        return [
+            Claimed(decode_message(raw), raw, queue)
+            for queue, batch in self.claim.batches
+            for raw in batch[1::2]
+            if raw
+        ]
 
     def settle(self, *settlements):
         self.take(0, settlements=settlements)

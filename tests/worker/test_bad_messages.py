@@ -1,8 +1,12 @@
+import asyncio
+
 import pytest
 import redis
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
+from gisila.store.exchange import Gate
 from gisila.testing import Harness
+from tests.store.actors import Claimer, demand
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 from tests.support.workers import running
@@ -73,3 +77,44 @@ async def test_keys_and_memory_return_once_results_expire(tmp_path):
         keys_after, _ = await work(100_000)
         assert keys_after == keys
         await eventually(lambda: client.info()["used_memory"] < memory + 500_000, interval=0.2)
+
+
+@pytest.mark.parametrize("options", [{}, {"countdown": 0.001}, {"queue": "held"}])
+async def test_large_messages_among_small_ones_are_claimed_a_few_at_a_time(app, raw_redis, options):
+    task = app.task("size", lambda text: len(text))
+    queue, sizes = options.get("queue", "default"), [1] + [2_000_000] * 8 + [1]
+    sent = await task.delay_many([("x" * size,) for size in sizes], **options)
+    await asyncio.sleep(0.01)
+    claimer = Claimer(app.store, [queue], gates={"size": Gate(permits=0)} if queue == "held" else {})
+    while queue == "held" and demand(app.store, queue).ready:
+        claimer.take(100)
+    claimer.plan.gates = {}
+    assert sum(len(each.raw) for each in claimer.take(100)) < 7_000_000
+    claimer.seize(only_if_expired=False, is_crash=False)
+    async with running(app, queues=[queue], concurrency=100):
+        assert [await each.get(30) for each in sent] == sizes
+        await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:large:{queue}"))
+
+
+async def test_a_claim_too_large_to_list_again_after_a_lost_reply_still_runs_once(app):
+    runs, held = [], asyncio.Event()
+
+    @app.task("t")
+    async def task(number, padding):
+        runs.append(number)
+        await held.wait()
+
+    async with running(app, concurrency=8) as worker:
+        await eventually(lambda: worker.why_not_ready() is None)
+        await app.pause(queue="default")
+        sent = await task.delay_many([(number, "x" * 3_000_000) for number in range(5)])
+        unheard = Claimer(app.store, ["default"], everything=True)  # claims in the worker's name
+        unheard.id, unheard.sequence = worker.shift.worker_id, worker.shift.fetcher._sequence + 10
+        while demand(app.store, "default").ready:
+            unheard.take(5)
+        worker.shift.fetcher._sequence = unheard.sequence + 5
+        await app.resume(queue="default")
+        await eventually(lambda: len(runs) == 5)
+        held.set()
+        await asyncio.gather(*[each.get(30) for each in sent])
+    assert sorted(runs) == list(range(5))

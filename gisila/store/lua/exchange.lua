@@ -2,7 +2,7 @@
 -- ARGV: worker, sequence, want, plan (JSON), settlements (JSON or empty), events (lines or empty),
 --       then for each run of plain successes: queue, result ttl (0: no results), count, ids..., results...
 -- Reply: now, when to look again (0: no reason to), retired, lists all that is held,
---        tasks behind the worker's own limits, revoked ids, then for each queue: id, message, id, message...
+--        tasks behind the worker's own limits, revoked ids, then for each queue: id, message, id, message... (in a long list of all, 0 for a message)
 --include claim
 --include results
 local worker, sequence = ARGV[2], tonumber(ARGV[3])
@@ -46,8 +46,8 @@ applied = tonumber(applied)
 local retired = retired_until and tonumber(retired_until) > now()
 
 local claim = cjson.decode(ARGV[5])
-claim.worker, claim.sequence, claim.want, claim.moves = worker, sequence, tonumber(ARGV[4]), 0
-claim.gates, claim.taken, claim.holding = claim.gates or {}, {}, {}
+claim.worker, claim.sequence, claim.want, claim.effort = worker, sequence, tonumber(ARGV[4]), 0
+claim.gates, claim.taken, claim.holding, claim.large = claim.gates or {}, {}, {}, {}
 for _, queue in ipairs(claim.queues) do claim.taken[queue] = {} end
 
 if sequence > applied then
@@ -66,7 +66,17 @@ end
 local lists_all = sequence ~= applied + 1
 if lists_all then
   -- A reply was lost, or Redis lost its last writes. The worker compares all that it should hold with what it does.
-  for _, queue in ipairs(claim.queues) do claim.taken[queue] = call('HGETALL', claimed_key(worker, queue)) end
+  local bytes = 0
+  for _, queue in ipairs(claim.queues) do
+    local held = {}
+    for _, id in ipairs(call('HKEYS', claimed_key(worker, queue))) do
+      local message = bytes < 4 * 1024 * 1024 and call('HGET', claimed_key(worker, queue), id)
+      bytes = bytes + #(message or '')
+      held[#held + 1] = id
+      held[#held + 1] = message or 0
+    end
+    claim.taken[queue] = held
+  end
   wake_at(claim, now())
 end
 

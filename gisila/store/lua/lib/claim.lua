@@ -3,29 +3,37 @@
 --include gates
 --include message
 --include workers
--- A claim moves at most this many messages besides those it takes, so that Redis stays responsive.
-local MOVES = 1000
+-- So that Redis stays responsive, a claim stops after this much effort. Holding a message back costs 1, and so
+-- does each 4 KiB of a queue that has large messages.
+local MOST_EFFORT = 1000
 
 local function wake_at(claim, time)
   claim.wake = math.min(claim.wake or time, time)
 end
 
--- `count`, or fewer once a message of this size says that so many would make the script slow.
-local function fitting(count, size)
-  return math.max(1, math.min(count, math.floor(2 * 1024 * 1024 / (size + 1))))
+-- How many to read at once. Large messages go one by one, since their size is known only afterwards.
+local function step(claim, queue, count)
+  if claim.effort >= MOST_EFFORT then return 0 end
+  return math.min(count, claim.large[queue] and 1 or count)
+end
+
+local function weigh(claim, queue, messages)
+  if claim.large[queue] and messages[1] then claim.effort = claim.effort + 1 + #messages[1] / 4096 end
+  return messages
 end
 
 local function promote_due(claim, queue)
   local key = prefix .. DELAYED .. queue
-  local earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')
-  if earliest[1] and (claim.everything or tonumber(earliest[2]) <= now()) then
-    local count = fitting(MOVES, call('HSTRLEN', prefix .. PARKED .. queue, earliest[1]))
-    local ids = call('ZRANGEBYSCORE', key, '-inf', claim.everything and '+inf' or now(), 'LIMIT', 0, count)
+  local earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+  while earliest and (claim.everything or tonumber(earliest) <= now()) and claim.effort < MOST_EFFORT / 2 do
+    local latest = claim.everything and '+inf' or now()
+    local ids = call('ZRANGEBYSCORE', key, '-inf', latest, 'LIMIT', 0, step(claim, queue, 1000))
     call('ZREMRANGEBYRANK', key, 0, #ids - 1)
-    call_all('RPUSH', prefix .. READY .. queue, unpark(queue, ids))
-    earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')
+    call_all('RPUSH', prefix .. READY .. queue, weigh(claim, queue, unpark(queue, ids)))
+    earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
+    if not claim.large[queue] then break end
   end
-  if earliest[1] then wake_at(claim, tonumber(earliest[2])) end
+  if earliest then wake_at(claim, claim.everything and now() or tonumber(earliest)) end
 end
 
 -- A message with no id at its head gets a made-up one, so that the worker can dead-letter it.
@@ -38,13 +46,16 @@ end
 local function take_held(claim, queue, taken, limit)
   for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
     local key, gate = prefix .. HELD .. queue .. '|' .. task, claim.gates[task]
-    local count = math.min((limit - #taken) / 2, gate and permits_of(gate, task) or MOVES)
-    for _, message in ipairs(unpark(queue, count > 0 and call('LPOP', key, count) or {})) do
-      local id = id_of(message)
-      if gate then spend_permit(gate, task, id) end
-      taken[#taken + 1] = id
-      taken[#taken + 1] = message
-    end
+    repeat
+      local count = step(claim, queue, math.min((limit - #taken) / 2, gate and permits_of(gate, task) or limit))
+      local ids = count > 0 and call('LPOP', key, count) or {}
+      for _, message in ipairs(weigh(claim, queue, unpark(queue, ids))) do
+        local id = id_of(message)
+        if gate then spend_permit(gate, task, id) end
+        taken[#taken + 1] = id
+        taken[#taken + 1] = message
+      end
+    until #ids == 0
     if call('EXISTS', key) == 0 then
       call('SREM', prefix .. HOLDS .. queue, task)
     elseif gate then
@@ -63,16 +74,16 @@ local function passes(claim, queue, id, message)
   end
   hold(queue, task, id, message)
   claim.holding[task] = gate
-  claim.moves = claim.moves + 1 + #message / 2048
+  claim.effort = claim.effort + 1
   if claim.events and not gate.paused then emit_about('task_rate_limited', id, task, queue) end
   return false
 end
 
 local function take_ready(claim, queue, taken, limit)
   local size, is_gated = #taken, next(claim.gates) ~= nil
-  while size < limit and claim.moves < MOVES do
-    local asked = (limit - size) / 2
-    local messages = call('LPOP', prefix .. READY .. queue, asked) or {}
+  while size < limit and claim.effort < MOST_EFFORT do
+    local asked = step(claim, queue, (limit - size) / 2)
+    local messages = weigh(claim, queue, call('LPOP', prefix .. READY .. queue, asked) or {})
     for i = 1, #messages do
       local message = messages[i]
       local id = id_of(message)
@@ -111,7 +122,13 @@ end
 
 local function claim_messages(claim)
   local queues = unpaused_queues(claim)
-  for _, queue in ipairs(queues) do promote_due(claim, queue) end
+  for _, queue in ipairs(queues) do
+    if call('EXISTS', prefix .. LARGE .. queue) == 1 then
+      claim.large[queue] = call('EXISTS', prefix .. READY .. queue, prefix .. PARKED .. queue) > 0
+      if not claim.large[queue] then call('DEL', prefix .. LARGE .. queue) end
+    end
+    promote_due(claim, queue)
+  end
   if claim.round_robin then
     for i, queue in ipairs(queues) do
       if claim.want > 0 then take(claim, queue, math.ceil(claim.want / (#queues - i + 1))) end
@@ -121,5 +138,5 @@ local function claim_messages(claim)
     if claim.want > 0 then take(claim, queue, claim.want) end
     ring('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
   end
-  if claim.moves >= MOVES then wake_at(claim, now()) end
+  if claim.effort >= MOST_EFFORT then wake_at(claim, now()) end
 end

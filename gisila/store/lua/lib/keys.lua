@@ -7,6 +7,7 @@ local PARKED = 'parked:'       -- <queue> hash: id -> message that is delayed or
 local DELAYED = 'delayed:'     -- <queue> sorted set: id by due time
 local HELD = 'held:'           -- <queue>|<task> list of ids behind a rate limit or a pause
 local HOLDS = 'holds:'         -- <queue> set: tasks that have held ids
+local LARGE = 'large:'         -- <queue> string that exists while the queue may have a large message
 local RATE = 'rate:'           -- <task> sorted set: starts within a shared limit's window
 local PAUSED = 'paused'        -- set: 'queue:' or 'task:', then a name
 local REVOKED = 'revoked'      -- sorted set: id by time of revocation

@@ -4,10 +4,18 @@ local function route_of(task)
   return call('HGET', prefix .. ROUTES, task) or nil
 end
 
+local function note_size(queue, message)
+  if #message > 8192 then call('SET', prefix .. LARGE .. queue, 1) end
+end
+
 -- Queues messages, or delays them until `due`. A body is a message's JSON without its closing brace.
 local function push(queue, bodies, due)
   local stamp = string.format(',"at":%.0f', now())
-  local messages = {}
+  local messages, largest = {}, ''
+  for _, body in ipairs(bodies) do
+    if #body > #largest then largest = body end
+  end
+  note_size(queue, largest)
   if due and due > now() then
     local score = string.format('%.0f', due)
     local dues = {}
@@ -38,6 +46,7 @@ local function push_routed(queue, task, bodies, due)
 end
 
 local function push_to_head(queue, message)
+  note_size(queue, message)
   call('LPUSH', prefix .. READY .. queue, message)
   ring('queue:' .. queue)
 end

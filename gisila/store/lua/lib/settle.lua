@@ -7,9 +7,10 @@
 -- Applies a Settlement, if the worker still holds its message.
 local function settle(worker, settlement)
   local id, queue = settlement.id, settlement.queue
+  local returned = settlement.returns and (settlement.keep or call('HGET', claimed_key(worker, queue), id))
   if call('HDEL', claimed_key(worker, queue), id) == 0 then return end
+  if returned then return push_to_head(queue, returned) end
   if settlement.keep then call('HSET', claimed_key(worker, queue), id, settlement.keep) end
-  if settlement.requeue then push_to_head(queue, settlement.requeue) end
   call_all('ZREM', prefix .. REVOKED, settlement.ends or {})
   if settlement.refund then call('ZREM', prefix .. RATE .. settlement.refund, id) end
   for _, result in ipairs(settlement.results or {}) do store_result(result[1], result[2], result[3]) end
