@@ -1,6 +1,5 @@
 import json
 import socket
-import subprocess
 
 import pytest
 import redis
@@ -8,7 +7,6 @@ import redis
 from gisila.store import Store
 from gisila.store.control import set_paused
 from gisila.store.endpoint import parse_url
-from gisila.store.health import read_health
 from tests.kubernetes_operator.support import (
     ONE_CONTROL_PLANE,
     add_pool,
@@ -23,8 +21,8 @@ from tests.kubernetes_operator.support import (
 )
 from tests.support.manifests import manifest
 from tests.support.operator_process import secret_data
-from tests.support.redis_server import RedisServer, free_port
-from tests.support.tools import tool
+from tests.support.redis_server import RedisServer
+from tests.support.redis_setups import Sentinels
 from tests.support.waiting import eventually_sync
 
 pytestmark = [ONE_CONTROL_PLANE, pytest.mark.usefixtures("operator")]
@@ -138,24 +136,28 @@ def test_resources_and_a_secret_arrive_in_any_order_and_a_rotation_rolls_the_pod
         assert second not in visible
 
 
-def test_a_private_authority_reaches_pods_inside_the_url(cluster, tmp_path):
-    request = (
-        "req -x509 -newkey rsa:2048 -nodes -subj /CN=redis -addext subjectAltName=IP:127.0.0.1 -keyout key -out crt"
-    )
-    subprocess.run([tool("openssl"), *request.split()], cwd=tmp_path, check=True, capture_output=True)
-    port = free_port()
-    tls = f"--tls-port {port} --tls-cert-file crt --tls-key-file key --tls-auth-clients no"
-    with RedisServer(tmp_path, *tls.split()):
-        put_secret(cluster, "tls", url=f"rediss://127.0.0.1:{port}/0\n", ca="no certificate")
-        add_queue(cluster, urlSecretRef={"name": "tls", "key": "url"}, caSecretRef={"name": "tls", "key": "ca"})
+def test_sentinels_with_a_private_authority_are_shared_with_pods_and_followed_through_a_failover(cluster, tmp_path):
+    with Sentinels(tmp_path) as setup:
+        login = {"url": f"rediss+sentinel://{setup.path}\n", "password": setup.PASSWORD}
+        put_secret(cluster, "login", **login, ca="no certificate")
+        add_queue(cluster, **{f"{key}SecretRef": {"name": "login", "key": key} for key in ("url", "password", "ca")})
         cluster.wait_for("gisilaqueues", "shop", message="spec.redis.caSecretRef: does not hold a PEM certificate")
 
-        put_secret(cluster, "tls", url=f"rediss://127.0.0.1:{port}/0\n", ca=(tmp_path / "crt").read_text())
+        put_secret(cluster, "login", **login, ca=setup.authority.pem)
+        add_schedule(cluster, "before")
         cluster.wait_for("gisilaqueues", "shop")
+        connection = secret_data(cluster, "shop-gisila")
+        store = Store.connect(connection["GISILA_REDIS_URL"], connection["GISILA_NAMESPACE"], patience=60)
+        eventually_sync(lambda: mirrored(store))
 
-        producer = Store.connect(secret_data(cluster, "shop-gisila")["GISILA_REDIS_URL"], allow_files=False)
-        assert producer.run_sync(read_health()).version
-        producer.close_sync()
+        setup.sentinels[0].kill()
+        setup.master.kill()
+        add_schedule(cluster, "after")
+
+        eventually_sync(lambda: mirrored(store).keys() == {"before", "after"}, timeout=60)
+        cluster.wait_for("gisilaqueues", "shop")
+        assert secret_data(cluster, "shop-gisila") == connection
+        store.close_sync()
 
 
 @pytest.mark.parametrize(

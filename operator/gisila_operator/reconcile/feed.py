@@ -16,6 +16,10 @@ class Feed:
         self._cursor: ChangeCursor | None = None
         self._reread_at = 0.0
 
+    def distrust(self) -> None:
+        """After an outage: a replica that took over may lack the last writes, and cannot announce that."""
+        self._reread_at = 0.0
+
     async def read(self, store: Store) -> tuple[set[str], bool]:
         """The names whose state changed, and whether everything was read. It costs one small call when nothing did."""
         # Redis announces changes, but not what someone deletes by hand.

@@ -69,6 +69,7 @@ class Mirror:
             await self._write_entries(link)
             await self._read_routes(link)
         except (StoreError, NotReady) as error:
+            self.feed.distrust()
             self.unreported |= self.unchecked
             return error.verdict if isinstance(error, NotReady) else judge_store_error(error)
         return None
