@@ -5,6 +5,7 @@ import compileall
 import os
 import platform
 import re
+import signal
 import statistics
 import subprocess
 import sys
@@ -34,11 +35,12 @@ def main() -> None:
     output = options.output or results.FOLDER / ("whole.json" if is_whole else "partial.json")
     for package in ("gisila", "benchmarks"):
         compileall.compile_dir(ROOT / package, quiet=1)  # as pip did for the peers
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # unwinds, which ends the servers
     began = time.monotonic()
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, _proxy(server.port) as distant_url:
         variables = {"BENCH_REDIS_URL": server.url, "BENCH_DISTANT_URL": distant_url}
         runner = Runner(variables, options.peers, 1 if options.quick else options.repeats, options.quick, options.long)
-        run = results.Results(_describe_machine(server.url, distant_url, options.quick))
+        run = results.Results(_describe_machine(server.url, distant_url), options.quick)
         print(run.machine, flush=True)
         for row in rows:
             run.rows[row.name] = runner.measure(row)
@@ -85,12 +87,11 @@ def _proxy(redis_port: int) -> Iterator[str]:
             proxy.kill()
 
 
-def _describe_machine(url: str, distant_url: str, quick: bool) -> str:
+def _describe_machine(url: str, distant_url: str) -> str:
     model = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) or [platform.machine()]
     packages = ("gisila", *PEERS, "taskiq-redis", "celery-redbeat", "redis", "hiredis", "uvloop")
     versions = ", ".join(f"{'redis-py' if name == 'redis' else name} {version(name)}" for name in packages)
     return (
-        f"{'A smoke run, whose figures mean little. ' if quick else ''}"
         f"{os.cpu_count()} cores ({model[0]}), {psutil.virtual_memory().total / 2**30:.0f} GiB, Linux,"
         f" load average {os.getloadavg()[0]:.1f} at the start. Python {platform.python_version()},"
         f" Redis {Redis.from_url(url).info()['redis_version']} on loopback without persistence."

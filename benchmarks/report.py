@@ -7,7 +7,6 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks import results, tables
-from benchmarks.case import check
 from benchmarks.rows import TARGETS
 from tests.support.tools import ROOT
 
@@ -29,7 +28,8 @@ def write_tables(run: results.Results) -> None:
 def draw(run: results.Results) -> None:
     compared = [(row, outcome, results.ratio(row, outcome)) for row, outcome in tables.measured(TARGETS, run)]
     bars = [(row, outcome, times) for row, outcome, times in compared if times and row.times]
-    check(bars, "no row was compared with a peer, so there is nothing to plot")
+    if not bars:
+        sys.exit("No row was compared with a peer, so there is nothing to plot.")
     figure = Figure(figsize=(10, 1.2 + 0.3 * len(bars)), layout="constrained")
     axes = figure.add_subplot()
     for place, (row, outcome, times) in enumerate(bars):
@@ -52,5 +52,7 @@ def draw(run: results.Results) -> None:
 
 if __name__ == "__main__":
     saved = results.load([Path(name) for name in sys.argv[1:]] or [results.FOLDER / "whole.json"])
+    if saved.is_quick:
+        sys.exit("A smoke run's inputs are not those that the rows name, so it cannot be published.")
     draw(saved)
     write_tables(saved)

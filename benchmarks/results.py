@@ -30,6 +30,7 @@ Outcome = dict[str, Trials]  # by system
 
 class Results(Struct):
     machine: str
+    is_quick: bool
     rows: dict[str, Outcome] = {}
 
     def save(self, path: Path) -> None:
@@ -42,6 +43,7 @@ def load(paths: list[Path]) -> Results:
     first, *later = (msgspec.json.decode(path.read_bytes(), type=Results) for path in paths)
     for results in later:
         first.rows |= results.rows
+        first.is_quick |= results.is_quick
     return first
 
 

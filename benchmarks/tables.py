@@ -1,5 +1,6 @@
 """Results as Markdown tables, and as a line for the terminal."""
 
+import textwrap
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -14,7 +15,7 @@ _HEADINGS = [name.title() if name in ("gisila", "celery") else name for name in 
 def sections(results: Results) -> dict[str, str]:
     """By the name in their markers."""
     return {
-        "machine": results.machine,
+        "machine": textwrap.fill(results.machine, 120, break_on_hyphens=False),
         "targets": _table(
             ["Work", *_HEADINGS, "Ratio", "Target", "Outcome"],
             (_compared(row, outcome) + _judged(row, outcome) for row, outcome in measured(TARGETS, results)),
