@@ -3,14 +3,11 @@
 from collections import Counter, deque
 from collections.abc import Mapping
 
-from gisila.worker.handler import Verdict
-from gisila.worker.run import Run
+from gisila.worker.recent import Described, Undescribed
 
 DURATION_BOUNDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0)
 _OTHER_OUTCOMES = ("failed", "retried", "revoked", "interrupted")
 _RECENT = 20  # between two heartbeats
-
-Ended = tuple[Run, Verdict, float, str]  # with its seconds and its outcome
 
 
 class Meter:
@@ -24,11 +21,11 @@ class Meter:
         self.waited = 0  # milliseconds
         self.successes = 0
         self.endings: Counter[str] = Counter()  # the other outcomes
-        self.recent: deque[Ended] = deque(maxlen=_RECENT)
-        self.recent_setbacks: deque[Ended] = deque(maxlen=_RECENT)  # apart, so that successes do not push them out
+        self.recent: deque[Described | Undescribed] = deque(maxlen=_RECENT)
+        self.recent_setbacks: deque[Described] = deque(maxlen=_RECENT)  # so that successes do not push them out
 
-    def add_setback(self, ended: Ended) -> None:
-        self.endings[ended[-1]] += 1
+    def add_setback(self, ended: Described) -> None:
+        self.endings[ended.record.outcome] += 1
         self.recent_setbacks.append(ended)
 
     def outcomes(self) -> dict[str, int]:

@@ -14,6 +14,7 @@ from gisila.settlement import Settlement
 from gisila.worker.handler import Setback, Verdict
 from gisila.worker.ledger import Ledger
 from gisila.worker.meters import DURATION_BOUNDS, Meter
+from gisila.worker.recent import LARGE_BYTES, describe
 from gisila.worker.run import Run
 from gisila.workflow import TooLarge
 
@@ -41,11 +42,12 @@ class Recorder:
         if message.at:
             meter.waited += run.claimed_at - (message.due or message.at)
         if run.is_revoked:
-            meter.add_setback((run, verdict, seconds, "revoked"))
+            meter.add_setback(describe(run, verdict, seconds, "revoked"))
             self.revoked(run.claimed)
         elif isinstance(verdict, bytes):
             meter.successes += 1
-            meter.recent.append((run, verdict, seconds, "succeeded"))
+            is_large = len(run.raw) + len(verdict) > LARGE_BYTES
+            meter.recent.append(describe(run, verdict, seconds) if is_large else (run, verdict, seconds))
             ttl = run.handler.result_ttl
             if message.then or message.branch or message.dedupe or message.schedule:
                 self.ledger.add(self.succeeded(run.claimed, verdict, ttl))
@@ -55,7 +57,7 @@ class Recorder:
             if self.emits_events:
                 self.emit("task_succeeded", run.claimed, verdict[:_LONGEST_DETAIL].decode(errors="ignore"), seconds)
         else:
-            meter.add_setback((run, verdict, seconds, self._set_back(run, verdict, seconds)))
+            meter.add_setback(describe(run, verdict, seconds, self._set_back(run, verdict, seconds)))
 
     def _set_back(self, run: Run, setback: Setback, seconds: float) -> str:
         claimed, failure = run.claimed, setback.failure

@@ -1,3 +1,5 @@
+import weakref
+
 import pytest
 import redis
 
@@ -10,6 +12,7 @@ from gisila.store.samples import RESOLUTIONS, read_samples, take_samples
 from tests.support.desk import Desk
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually_sync
+from tests.support.workers import running
 
 START = 4_000_000_080_000  # a multiple of every step
 
@@ -113,6 +116,20 @@ def test_a_worker_with_default_settings_leaves_runs_and_samples_on_either_store(
         assert (record.is_whole, len(record.message), len(record.result)) == (False, 4000, 300)
         assert desk.store.run_sync(read_samples(["default"], 2000, 99))["default"][-1].counters.runs == 101
         assert desk.store.run_sync(read_samples(["default"], 2000, 99))["default"][0].counters.runs == 0
+
+
+async def test_history_does_not_hold_large_arguments_until_the_next_heartbeat(app):
+    contexts = []
+
+    @app.task("large")
+    async def large(ctx, text: str) -> None:
+        contexts.append(weakref.ref(ctx))
+
+    async with running(app, concurrency=1):
+        results = await large.delay_many([("x" * 100_000,)] * 10)
+        await results[-1].get(20)
+        assert sum(context() is not None for context in contexts) <= 1
+    assert len(await app.store.run(runs.newest_runs(50))) == 10
 
 
 def test_a_run_is_kept_no_longer_than_its_result_and_is_forgotten_with_it(desk, raw_redis, namespace):

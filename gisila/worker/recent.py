@@ -1,0 +1,45 @@
+"""A run that has ended, on its way to the dashboard's history."""
+
+from typing import NamedTuple
+
+from gisila.message import Failure
+from gisila.store.runs import RecentRun
+from gisila.worker.handler import Verdict
+from gisila.worker.run import Run
+
+# Most runs are pushed out before the heartbeat looks, so they wait undescribed, unless that would hold much memory.
+LARGE_BYTES = 32_000
+_LONGEST_MESSAGE = 4000
+_LONGEST_TRACEBACK = 2000
+_LONGEST_SUMMARY = 300
+_LIFETIME_WITHOUT_RESULTS = 3600_000
+_LONGEST_LIFETIME = 24 * 3600_000
+
+Undescribed = tuple[Run, Verdict, float]  # a success, with its seconds
+
+
+class Described(NamedTuple):
+    record: RecentRun
+    lifetime: int
+
+
+def describe(run: Run, verdict: Verdict, seconds: float, outcome: str = "succeeded") -> Described:
+    message = run.message
+    record = RecentRun(
+        id=message.id,
+        task=message.task,
+        queue=run.queue,
+        outcome=outcome,
+        ended=run.claimed_at + int(seconds * 1000),
+        seconds=round(seconds, 6),
+        waited=run.claimed_at - (message.due or message.at or run.claimed_at),
+        worker="",
+        message=run.raw[:_LONGEST_MESSAGE].decode(errors="ignore"),
+        is_whole=len(run.raw) <= _LONGEST_MESSAGE,
+    )
+    if not isinstance(verdict, bytes):
+        error = verdict.failure
+        record.error = Failure(error.type, error.message[:_LONGEST_SUMMARY], error.traceback[-_LONGEST_TRACEBACK:])
+    elif run.handler.result_ttl and outcome == "succeeded":
+        record.result = verdict[:_LONGEST_SUMMARY].decode(errors="ignore")
+    return Described(record, min(run.handler.result_ttl or _LIFETIME_WITHOUT_RESULTS, _LONGEST_LIFETIME))

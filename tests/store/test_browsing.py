@@ -1,0 +1,38 @@
+"""The scripts behind status and the dashboard, on every kind of server."""
+
+from datetime import UTC, datetime
+
+from gisila import BeatEntry, GisilaQueue, Schedule
+from gisila.entry import MirroredEntry
+from gisila.operating.status import read_status
+from gisila.operating.tasks import read_details
+from gisila.store import browse, runs, samples
+from gisila.store.schedules_mirror import mirror_schedules
+from tests.support.desk import Desk
+from tests.support.waiting import eventually_sync
+
+
+def test_a_namespace_can_be_looked_into(store):
+    desk, run = Desk(GisilaQueue(store)), store.run_sync
+    run(
+        mirror_schedules(
+            [MirroredEntry(BeatEntry("a", "mail.send", Schedule.every(60), ["x"]), "u", 1, datetime.now(UTC))]
+        )
+    )
+    with desk.working(), desk.beating():
+        [failed] = desk.fail("no stamp")
+        eventually_sync(lambda: run(browse.failing_schedules()) == ["resource/a"])
+    large, delayed = desk.echo.delay_sync("x" * 5000), desk.add.apply_async_sync([1], countdown=60)
+    run(samples.take_samples())
+
+    status = run(read_status(store))
+    assert [(queue.name, queue.ready, queue.failures_last_minute) for queue in status.queues] == [
+        ("default", 1, 0),
+        ("mail", 0, 2),
+    ]
+    assert {letter.error.message for letter in run(browse.dead_summaries())} == {"no stamp", "x"}
+    assert failed in [each.id for each in run(runs.newest_runs(5, "mail.send"))]
+    assert run(read_details(large.id)).message.args == ["x" * 5000]
+    [ready], [later] = run(browse.next_waiting(["default"], 5, 5))["default"]
+    assert (ready.is_whole, delayed.id in later.text, 60_000 <= later.due - ready.due < 80_000) == (False, True, True)
+    assert run(samples.read_samples(["default"], 2000, 1))["default"][0].backlog == 1
