@@ -13,7 +13,7 @@ from gisila.cli.output import CommandError
 from gisila.cli.table import table
 from gisila.instants import from_epoch_ms
 from gisila.operating import letters
-from gisila.operating.words import counted, shortened, some_of
+from gisila.operating.words import counted, shortened, some_of, utc
 from gisila.store import Store
 from gisila.store.browse import DeadSummary, dead_summaries
 
@@ -65,11 +65,8 @@ def _list(chosen: Sequence[DeadSummary], limit: int, as_json: bool) -> None:
     elif not chosen:
         print("No dead letters.")
     else:
-        rows = [
-            (each.id, f"{from_epoch_ms(each.at):%Y-%m-%d %H:%M:%S}", each.task, each.queue, _error(each))
-            for each in shown
-        ]
-        print("\n".join(table(("ID", "FAILED (UTC)", "TASK", "QUEUE", "ERROR"), rows)))
+        rows = [(each.id, utc(each.at), each.task, each.queue, _error(each)) for each in shown]
+        print("\n".join(table(("ID", "FAILED", "TASK", "QUEUE", "ERROR"), rows)))
         if len(shown) < len(chosen):
             causes = [(count, newest.task, _error(newest)) for newest, count in letters.causes_of(chosen)[:10]]
             print(f"\nThose are the newest {len(shown):,} of {len(chosen):,}. The commonest causes:\n")

@@ -9,10 +9,9 @@ from gisila.cli.operating import JsonFlag, connect, print_json
 from gisila.cli.options import Namespace, RedisUrl
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
-from gisila.instants import from_epoch_ms, to_iso
 from gisila.operating.glimpse import describe_arguments
 from gisila.operating.tasks import TaskDetails, read_details
-from gisila.operating.words import shortened, span
+from gisila.operating.words import shortened, span, utc
 
 _LONGEST_VALUE = 4000
 
@@ -39,10 +38,10 @@ def _describe(details: TaskDetails) -> list[str]:
         ("Queue", details.queue),
         ("Worker", details.worker),
         ("Schedule", message and message.schedule),
-        ("Queued", to_iso(from_epoch_ms(message.at)) if message and message.at else None),
-        ("Due", to_iso(from_epoch_ms(message.due)) if message and message.due else None),
+        ("Queued", utc(message.at) if message and message.at else None),
+        ("Due", utc(message.due) if message and message.due else None),
         ("Retries", (message and message.retries) or None),
-        ("Last run", run and f"{run.outcome} after {span(run.seconds)}, at {to_iso(from_epoch_ms(run.ended))}"),
+        ("Last run", run and f"{run.outcome} after {span(run.seconds)}, at {utc(run.ended)}"),
         ("Arguments", message and shortened(describe_arguments(message), _LONGEST_VALUE)),
         ("Message", None if message else shortened(details.unread_message, _LONGEST_VALUE)),
         ("Note", message and message.note),

@@ -25,9 +25,10 @@ def command(
         str, typer.Option(metavar="A,B", help="Names that browsers reach it by, besides localhost and addresses.")
     ] = "",
     read_only: Annotated[bool, typer.Option("--read-only", help="Show everything and change nothing.")] = False,
+    # Not --http-port: a beat pod sets that variable, and Rose can be started in one.
+    probe_port: HttpPort = None,
     redis_url: RedisUrl = None,
     namespace: Namespace = None,
-    http_port: HttpPort = None,
     log_format: LogFormat = "text",
     log_level: LogLevel = "info",
 ) -> None:
@@ -42,6 +43,6 @@ def command(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
     # It stays ready while Redis is away: saying so is part of its job.
-    with serve_rose(store, settings) as url, serve_probes(http_port, live=lambda: None, ready=lambda: None):
+    with serve_rose(store, settings) as url, serve_probes(probe_port, live=lambda: None, ready=lambda: None):
         log.info("Rose shows %s on %s at %s", store.namespace, store.endpoint, url)
         stop.wait()

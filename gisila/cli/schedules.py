@@ -1,7 +1,6 @@
 """`gisila schedules`"""
 
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -9,9 +8,9 @@ import typer
 from gisila.cli.operating import JsonFlag, connect, print_json
 from gisila.cli.options import Namespace, RedisUrl
 from gisila.cli.table import fields, table
-from gisila.instants import from_epoch_ms, to_epoch_ms
+from gisila.instants import from_epoch_ms
 from gisila.operating import timetable
-from gisila.operating.words import relative, shortened
+from gisila.operating.words import relative, shortened, utc
 from gisila.store import Store, schedules
 from gisila.store.schedule_state import ScheduleState
 
@@ -46,8 +45,8 @@ def _list(states: Sequence[ScheduleState], now: int) -> list[str]:
             state.task,
             state.description,
             timetable.condition_of(state, now),
-            state.last_run and relative(to_epoch_ms(state.last_run), now),
-            state.next_run and relative(to_epoch_ms(state.next_run), now),
+            state.last_run and relative(state.last_run, now),
+            state.next_run and relative(state.next_run, now),
             state.missed,
             state.last_outcome and shortened(state.last_outcome.error or state.last_outcome.state, 60),
         )
@@ -72,14 +71,10 @@ def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
         ("State", timetable.condition_of(state, now)),
         ("Missed", state.missed),
         ("Skipped", state.skipped),
-        ("Next (UTC)", ", ".join(map(_moment, coming))),
+        ("Next", ", ".join(map(utc, coming))),
     )
     rows = [
-        (_moment(run.slot), run.state + (f" ({run.count:,} slots)" if run.count > 1 else ""), run.task_id, run.error)
+        (utc(run.slot), run.state + (f" ({run.count:,} slots)" if run.count > 1 else ""), run.task_id, run.error)
         for run in state.history
     ]
-    print("\n".join(lines + (["", *table(("SLOT (UTC)", "OUTCOME", "TASK ID", "ERROR"), rows)] if rows else [])))
-
-
-def _moment(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M:%S}"
+    print("\n".join(lines + (["", *table(("SLOT", "OUTCOME", "TASK ID", "ERROR"), rows)] if rows else [])))

@@ -15,7 +15,7 @@ from gisila.cli.table import table
 from gisila.errors import StoreUnavailable
 from gisila.operating.model import Problem, Status
 from gisila.operating.status import read_status
-from gisila.operating.words import counted, span
+from gisila.operating.words import counted, span, utc
 from gisila.terminal import printable
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -59,7 +59,7 @@ def _screen(*, redraws: bool) -> Iterator[Callable[[list[str]], None]]:
 
 def _describe(status: Status) -> list[str]:
     sections = [
-        [printable(f"{status.namespace} on {status.redis}, at {status.at:%Y-%m-%d %H:%M:%S} UTC")],
+        [printable(f"{status.namespace} on {status.redis}, at {utc(status.at)}")],
         [line for problem in status.problems for line in _problem(problem)] or ["Nothing is stuck."],
         _queues(status) if status.queues else [],
         _workers(status) if status.workers else ["No worker is running."],

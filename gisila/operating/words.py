@@ -2,6 +2,11 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from gisila.instants import from_epoch_ms, to_epoch_ms
+
+_END_OF_9999 = 253_402_300_799_999
 
 
 def span(seconds: float) -> str:
@@ -18,10 +23,17 @@ def span(seconds: float) -> str:
     return f"{whole}s"
 
 
-def relative(moment: int, now: int) -> str:
-    """Both are epoch milliseconds."""
-    seconds = round(abs(moment - now) / 1000)
-    return "now" if not seconds else f"in {span(seconds)}" if moment > now else f"{span(seconds)} ago"
+def relative(moment: datetime | int, now: int) -> str:
+    seconds = round((_milliseconds(moment) - now) / 1000)
+    return "now" if not seconds else f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+def utc(moment: datetime | int) -> str:
+    return f"{from_epoch_ms(min(_milliseconds(moment), _END_OF_9999)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _milliseconds(moment: datetime | int) -> int:
+    return to_epoch_ms(moment) if isinstance(moment, datetime) else moment
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,13 +1,11 @@
 """The templates and their filters. Everything is escaped, and no template marks anything as safe."""
 
-from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
 import msgspec
 
-from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.operating import words
 from gisila.rose.plots import RANGES
 from gisila.rose.timeline import WINDOWS
@@ -27,14 +25,6 @@ def _link(page: str, **query: object) -> str:
 def _changed(query: dict[str, str], **changes: object) -> str:
     """The same page with other parameters."""
     return "?" + urlencode({name: value for name, value in (query | changes).items() if value})
-
-
-def _milliseconds(moment: datetime | int) -> int:
-    return to_epoch_ms(moment) if isinstance(moment, datetime) else moment
-
-
-def _utc(moment: datetime | int) -> str:
-    return f"{from_epoch_ms(_milliseconds(moment)):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def _json(value: Any) -> str:
@@ -62,8 +52,8 @@ _environment.filters |= {
     "span": words.span,
     "counted": words.counted,
     "shortened": words.shortened,
-    "relative": lambda moment, now: words.relative(_milliseconds(moment), now),
-    "utc": _utc,
+    "relative": words.relative,
+    "utc": words.utc,
     "json": _json,
     "laid_out": _laid_out,
 }

@@ -37,7 +37,9 @@ def test_the_dashboard_comes_behind_a_password_and_goes_without_a_trace(cluster,
     password, port = secret_data(cluster, "shop-rose")["password"], free_port()
     assert password not in json.dumps(deployment)
 
-    with PodProcess(cluster, "shop-rose", tmp_path, GISILA_HOST="127.0.0.1", GISILA_PORT=str(port)) as pod:
+    here = {"GISILA_HOST": "127.0.0.1", "GISILA_PORT": str(port), "GISILA_PROBE_PORT": str(free_port())}
+    with PodProcess(cluster, "shop-rose", tmp_path, **here) as pod:
+        pod.port = here["GISILA_PROBE_PORT"]
         pod.wait_until_ready()
 
         def status_for(host, method="GET", login=("me", password)):

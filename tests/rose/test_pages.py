@@ -1,6 +1,7 @@
 """What the server sends. tests/e2e/test_rose.py drives the same pages in a browser."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,7 +23,7 @@ def test_every_page_and_link_works_and_shows_users_text_as_text(rose, desk, raw_
     desk.schedule("broken", Schedule.every(3600), "mail.send", args=[HOSTILE])
     raw_redis.rpush(f"{{{namespace}}}:ready:mail", HOSTILE)
     raw_redis.rpush(f"{{{namespace}}}:ready:idle", HOSTILE, '{"id":"' + "a" * 32 + '","task":"<img src=x>"}')
-    desk.echo.apply_async_sync([HOSTILE * 500], queue="idle", countdown=60)
+    desk.echo.apply_async_sync([HOSTILE * 500], queue="idle", eta=datetime.max.replace(tzinfo=UTC))
     with desk.working(pod=HOSTILE), desk.beating():
         desk.wait_for_record(desk.echo.apply_async_sync([HOSTILE], {HOSTILE: 1}, headers={"h": HOSTILE}).id)
         desk.wait.delay_sync()

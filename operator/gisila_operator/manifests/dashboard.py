@@ -4,7 +4,14 @@ from gisila.resources import QueueResource
 from gisila.rose.settings import USUAL_PORT
 from gisila_operator.kinds import SERVICE, Object
 from gisila_operator.manifests.common import Component, digest, part_of
-from gisila_operator.manifests.pods import deployment, gisila_container, own_pod, pod_template, secret_variable
+from gisila_operator.manifests.pods import (
+    HTTP_PORT,
+    deployment,
+    gisila_container,
+    own_pod,
+    pod_template,
+    secret_variable,
+)
 from gisila_operator.manifests.secrets import PASSWORD_KEY, Connection
 from gisila_operator.settings import OwnImage
 
@@ -25,6 +32,7 @@ def rose_deployment(queue: QueueResource, connection: Connection, image: OwnImag
     service = f"{rose.name}.{queue.metadata.namespace}"
     settings = {
         "GISILA_HOST": "0.0.0.0",
+        "GISILA_PROBE_PORT": str(HTTP_PORT),
         "GISILA_ALLOWED_HOSTS": ",".join(
             [rose.name, service, f"{service}.svc", f"{service}.svc.cluster.local", *spec.hosts]
         ),
