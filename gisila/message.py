@@ -3,13 +3,14 @@
 import os
 import re
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 
 encode = msgspec.json.Encoder().encode
 is_task_id = re.compile("[0-9a-f]{32}").fullmatch
+Milliseconds = Annotated[int, Meta(ge=0, le=1 << 48)]  # past the year 9999, and exact in Lua
 
 
 def new_id() -> str:
@@ -45,7 +46,7 @@ class Step(Struct, tag="step", omit_defaults=True):
     kwargs: dict[str, Any] = {}
     headers: dict[str, Any] = {}
     max_retries: int | None = None
-    delay: int = 0
+    delay: Milliseconds = 0
     immutable: bool = False  # does not take the result before it
 
 
@@ -53,7 +54,7 @@ class Fork(Struct, tag="fork"):
     """A group: each branch is a chain. Its result, under `id`, is the list of theirs."""
 
     id: str
-    branches: "list[list[Step | Fork]]"
+    branches: "list[Annotated[list[Step | Fork], Meta(min_length=1)]]"
 
 
 class Branch(Struct, array_like=True):
@@ -72,21 +73,21 @@ class Message(Struct, omit_defaults=True):
     headers: dict[str, Any] = {}
     max_retries: int | None = None  # None: the task's own
     retries: int = 0
-    expires_in: int | None = None  # after `at`
-    expires_at: int | None = None
+    expires_in: Milliseconds | None = None  # after `at`
+    expires_at: Milliseconds | None = None
     dedupe: str | None = None  # a field of the dedupe hash, held until the final outcome
     schedule: str | None = None
-    slot: int | None = None
+    slot: Milliseconds | None = None
     then: list[Step | Fork] = []
     branch: Branch | None = None
     deliveries: int = 1
     crashes: int = 0
     alone: bool = False  # it was the only task running, so a crash is its own
-    unknown_since: int | None = None  # when a worker first did not know the task
+    unknown_since: Milliseconds | None = None  # when a worker first did not know the task
     note: str = ""  # why it is back in the queue
     # The store stamps these two.
-    at: int = 0
-    due: int = 0
+    at: Milliseconds = 0
+    due: Milliseconds = 0
 
     def body(self) -> bytes:
         """The JSON without its closing brace, for a script to stamp and close."""

@@ -1,0 +1,63 @@
+"""How time, memory and the longest script grow with the backlog: `python -m benchmarks.limits`."""
+
+import asyncio
+import tempfile
+import time
+
+from gisila import GisilaQueue
+from gisila.store.demand import read_demand
+from tests.support.redis_server import RedisServer
+from tests.support.redis_setups import client_of
+
+CHUNK = 10_000
+DAY = 86400
+CASES = [
+    *((kind, count, 0) for kind in ("ready", "delayed") for count in (100_000, 1_000_000)),
+    ("ready", 200, 4_000_000),
+]
+
+
+async def measure(server, client, kind, count, size):
+    app, ran, done = GisilaQueue.redis(server.url, results=False), 0, asyncio.Event()
+
+    @app.task("limits.count")
+    async def tally(number: int, padding: str = "") -> None:
+        nonlocal ran
+        ran += 1
+        if ran == count:
+            done.set()
+
+    memory, started = client.info()["used_memory"], time.perf_counter()
+    for first in range(0, count, CHUNK):
+        calls = [(number, "x" * size) if size else (number,) for number in range(first, min(first + CHUNK, count))]
+        await tally.delay_many(calls, countdown=DAY if kind == "delayed" else None)
+    enqueue = time.perf_counter() - started
+    slow = client.slowlog_get(1_000_000)
+    client.slowlog_reset()  # it takes memory too
+    memory = client.info()["used_memory"] - memory
+
+    app.store.clock = lambda: int((time.time() + 2 * DAY) * 1000)  # all fall due at once
+    assert (await app.store.run(read_demand())).queues["default"].ready == count
+    worker, started = app.worker(concurrency=100), time.perf_counter()
+    working = asyncio.create_task(worker.run())
+    await asyncio.wait_for(done.wait(), 120)
+    drain = time.perf_counter() - started
+    await worker.stop()
+    await working
+    await app.close()
+
+    longest = max(entry["duration"] for entry in slow + client.slowlog_get(1_000_000)) / 1000
+    label = f"{count:,} {kind}" + (f", {size // 10**6} MB each" if size else "")
+    print(f"| {label} | {enqueue:.1f} s | {drain:.1f} s | {memory / 1e6:,.0f} MB | {longest:.0f} ms |", flush=True)
+
+
+if __name__ == "__main__":
+    print("| Tasks | Enqueue | Drain | Redis memory | Longest script |\n|---|---|---|---|---|")
+    for case in CASES:
+        options = ("--slowlog-log-slower-than", "500", "--slowlog-max-len", "1000000")
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            RedisServer(folder, *options) as server,
+            client_of(server) as client,
+        ):
+            asyncio.run(measure(server, client, *case))

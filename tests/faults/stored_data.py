@@ -1,0 +1,146 @@
+"""Every kind of data that Gisila stores, as JSON that any Redis can load.
+
+`python -m tests.faults.stored_data` writes formats/<format>.json. Once a format is released, never write its file
+again: it stands for the data that users have.
+"""
+
+import asyncio
+import json
+import re
+import socket
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import gisila
+from gisila import Beat, BeatEntry, GisilaQueue, RateLimit, Schedule, chain, chord
+from gisila.beat import MirroredBeat
+from gisila.entry import MirroredEntry
+from gisila.instants import to_epoch_ms
+from gisila.store import control, health, results, schedules, schedules_mirror
+from gisila.store.demand import read_demand
+from gisila.store.samples import take_samples
+from tests.store.actors import Claimer
+from tests.support.redis_server import RedisServer
+from tests.support.redis_setups import client_of
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+FOLDER = Path(__file__).with_name("formats")
+WRITTEN_AT = datetime(2027, 1, 1, 12, tzinfo=UTC)
+
+
+def shop(url, now):
+    app = GisilaQueue.redis(url, "shop", events=True)
+    app.store.clock = lambda: to_epoch_ms(now)
+    app.task("add", lambda a, b: a + b)
+    app.task("total", lambda numbers: sum(numbers))
+    app.task("limited", lambda: "let through", rate_limit=RateLimit(1, 3600, shared=True))
+    app.task("describe", lambda ctx: [ctx.args, ctx.kwargs, ctx.headers, ctx.deliveries])
+    app.task("retries", lambda ctx: ctx.retries or ctx.retry(countdown=3600), max_retries=1)
+    app.task("fails_at_first", lambda: 1 / (now - WRITTEN_AT).days)
+    return app
+
+
+def code_beat(app):
+    beat = Beat(app)
+    beat.schedule("hourly", "add", Schedule.every(3600), [0, 1], start_at=WRITTEN_AT, catch_up="All")
+    return beat
+
+
+def dump(client):
+    readers = {
+        "string": client.get,
+        "hash": client.hgetall,
+        "list": lambda key: client.lrange(key, 0, -1),
+        "set": lambda key: sorted(client.smembers(key)),
+        "zset": lambda key: dict(client.zrange(key, 0, -1, withscores=True)),
+        "stream": lambda key: dict(client.xrange(key)),
+    }
+    return {key: {client.type(key): readers[client.type(key)](key)} for key in sorted(client.keys())}
+
+
+def load(client, keys):
+    """With no expiry."""
+    writers = {
+        "string": client.set,
+        "hash": lambda key, fields: client.hset(key, mapping=fields),
+        "list": lambda key, items: client.rpush(key, *items),
+        "set": lambda key, members: client.sadd(key, *members),
+        "zset": client.zadd,
+        "stream": lambda key, entries: [client.xadd(key, fields, position) for position, fields in entries.items()],
+    }
+    for key, stored in keys.items():
+        for kind, value in stored.items():
+            writers[kind](key, value)
+
+
+async def _add_schedules(app):
+    run = app.store.run
+    entries = [
+        BeatEntry("nightly", "add", Schedule.cron("30 2 * * *", "Europe/Berlin"), [1, 1], concurrency_policy="Forbid"),
+        *(BeatEntry(name, "add", Schedule.every(86400), [2, 2], queue="default") for name in ("paused", "removed")),
+    ]
+    await run(schedules_mirror.suspend_schedules(False, "queue-uid", 1))
+    await run(schedules_mirror.mirror_schedules([MirroredEntry(each, each.name, 1, WRITTEN_AT) for each in entries]))
+    for beat in (code_beat(app), MirroredBeat(app.store, id="mirrored")):
+        await beat.tick()
+    await run(schedules.pause_schedule("resource/paused", True))
+    await run(schedules_mirror.remove_schedule("removed", "removed", 1))
+    return await run(schedules.trigger_schedule("resource/nightly"))
+
+
+async def _fill(app):
+    run, ids = app.store.run, {}
+    await run(health.claim_namespace("cluster/shop/shop"))
+    ids["triggered"] = await _add_schedules(app)
+    handles = {
+        "succeeded": await app.send("add", [2, 3]),
+        "failed": await app.send("fails_at_first"),
+        "retrying": await app.send("retries"),
+        "unlimited": await app.send("limited"),
+        "limited": await app.send("limited"),
+        "chord": await chord([app.sig("add", 1, 1), app.sig("add", 2, 2).set(countdown=60)], app.sig("total")).apply(),
+    }
+    await run(results.watch("0" * 32, [handles["succeeded"].id, handles["chord"].id]))
+
+    async def is_idle():
+        queue = (await run(read_demand(["default"]))).queues["default"]
+        return not (queue.ready or queue.running)
+
+    async with running(app, pool="workers"):
+        await eventually(is_idle)
+    handles["claimed"] = await app.send("describe", queue="later")
+    Claimer(app.store, ["later"]).take(1)
+    await run(control.set_paused("queue", "later", True))
+    options = {"headers": {"tenant": "é"}, "dedupe_key": "key", "expires": timedelta(days=7)}
+    handles |= {
+        "ready": await app.send("describe", [2**60, 0.1], {"empty": []}, **options),
+        "delayed": await app.send("add", [3, 4], countdown=3600),
+        "expired": await app.send("add", [0, 0], expires=60),
+        "revoked": await app.send("add", [0, 0]),
+        "paused": await app.send("add", [4, 5], queue="later"),
+        "chain": await chain(app.sig("add", 1, 2), app.sig("add", 10)).apply(),
+    }
+    await app.send("describe", **options)
+    await app.send("describe", ["x" * 70_000], queue="bulky")
+    await handles["revoked"].revoke()
+    await run(take_samples())
+    await app.close()
+    return ids | {name: handle.id for name, handle in handles.items()}
+
+
+def _key_names():
+    files = (Path(gisila.__file__).parent / "store/lua/lib").glob("*keys.lua")
+    return re.findall(r"^local [A-Z_]+ = '(.+?)'", "".join(path.read_text() for path in files), re.MULTILINE)
+
+
+if __name__ == "__main__":
+    socket.gethostname = lambda: "host"
+    with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, client_of(server) as client:
+        ids, keys = asyncio.run(_fill(shop(server.url, WRITTEN_AT))), dump(client)
+    missing = [name for name in _key_names() if not any(key.startswith(f"{{shop}}:{name}") for key in keys)]
+    assert not missing, f"nothing here stores {missing}"
+    path = FOLDER / f"{keys['{shop}:format']['string']}.json"
+    text = json.dumps({"ids": ids, "keys": keys}, indent=1, ensure_ascii=False)
+    path.write_text(text.replace(str(FOLDER.parents[2]), "/app") + "\n", encoding="utf-8")  # paths in tracebacks

@@ -1,0 +1,116 @@
+"""Data that a release has stored stays readable, and data of a newer one is left alone."""
+
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+import gisila
+from gisila.beat import MirroredBeat
+from gisila.errors import NewerFormat, TaskFailed, TaskRevoked
+from gisila.store import catalog, control, dead, events, health, leases, runs, samples, schedules
+from gisila.store.demand import read_demand
+from gisila.store.request import Script
+from tests.faults.stored_data import FOLDER, WRITTEN_AT, code_beat, dump, load, shop
+from tests.support.command import gisila as command
+from tests.support.redis_setups import client_of
+from tests.support.workers import running
+
+DUMPS = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in FOLDER.glob("*.json")}
+FORMAT_KEY = "{shop}:format"
+
+
+@pytest.fixture
+def client(server):
+    with client_of(server) as client:
+        yield client
+
+
+@pytest.fixture
+def app(server):
+    app = shop(server.url, WRITTEN_AT + timedelta(days=1))
+    yield app
+    app.close_sync()
+
+
+def test_the_format_that_is_written_has_a_dump(app, client):
+    app.send_sync("add", [1, 2])
+    assert client.get(FORMAT_KEY) in DUMPS
+
+
+@pytest.mark.parametrize("version", DUMPS)
+def test_stored_data_is_read(app, client, version):
+    load(client, DUMPS[version]["keys"])
+    ids, run = DUMPS[version]["ids"], app.store.run_sync
+
+    states = {"succeeded": "success", "retrying": "retry", "delayed": "scheduled", "claimed": "started"}
+    assert {name: app.result(ids[name]).state_sync() for name in states} == states
+    with pytest.raises(TaskFailed, match="ZeroDivisionError"):
+        app.result(ids["failed"]).get_sync(0)
+    assert run(health.claim_namespace("another")).owner == "cluster/shop/shop"
+    assert run(catalog.read_catalogs())["workers"]["limited"].shared_limit
+    assert [(worker.held, worker.is_expired) for worker in run(leases.list_workers())] == [(1, True)]
+    queue = run(read_demand()).queues["default"]
+    assert (queue.held, queue.counters.failed, queue.counters.retried) == ({"limited": 1}, 1, 1)
+    assert app.send_sync("describe", dedupe_key="key").id == ids["ready"]
+    assert {"task_sent", "task_failed"} <= {event.type for event in run(events.read_events("0-0"))[1]}
+    assert run(runs.read_run(ids["succeeded"])).result == "5"
+    assert run(samples.read_samples(["later"], samples.RESOLUTIONS[0].step, 1))["later"][0].backlog == 1
+    found = {state.name: state for state in run(schedules.list_schedules())}
+    assert {name: state.paused for name, state in found.items()} == {"hourly": False, "nightly": False, "paused": True}
+    assert (found["hourly"].last_run, found["hourly"].last_outcome.state) == (WRITTEN_AT, "success")
+    assert found["nightly"].next_run == WRITTEN_AT + timedelta(hours=13, minutes=30)
+
+
+@pytest.mark.parametrize("version", DUMPS)
+async def test_stored_work_is_finished_and_the_format_stays(app, client, version):
+    load(client, DUMPS[version]["keys"])
+    client.delete("{shop}:beat:lock", "{shop}:beat:lock:resources")  # as time would
+    ids, run = DUMPS[version]["ids"], app.store.run
+    for beat in (code_beat(app), MirroredBeat(app.store)):
+        await beat.tick()
+        await beat.stop()
+    slots = [json.loads(raw).get("schedule") for raw in client.lrange("{shop}:ready:default", 0, -1)]
+    assert [slots.count(name) for name in ("hourly", "resource/nightly", "resource/paused")] == [24, 1, 0]
+    assert await run(dead.replay([ids["failed"]])) == 1
+    assert await run(control.set_paused("queue", "later", False))
+
+    expected = {
+        "succeeded": 5,
+        "failed": 1,
+        "retrying": 1,
+        "limited": "let through",
+        "chord": 6,
+        "chain": 13,
+        "delayed": 7,
+        "paused": 9,
+        "triggered": 2,
+        "claimed": [[], {}, {}, 2],
+        "ready": [[2**60, 0.1], {"empty": []}, {"tenant": "é"}, 1],
+    }
+    async with running(app, queues=["default", "later"]):
+        assert {name: await app.result(ids[name]).get(20) for name in expected} == expected
+        for name in ("expired", "revoked"):
+            with pytest.raises(TaskRevoked):
+                await app.result(ids[name]).get(20)
+    assert client.get(FORMAT_KEY) == version
+
+
+async def test_every_script_refuses_a_newer_format_and_touches_nothing(app, client, server):
+    load(client, DUMPS[max(DUMPS, key=int)]["keys"])
+    client.set(FORMAT_KEY, 999)
+    before = dump(client)
+
+    def call(script):
+        yield script()
+
+    lua = Path(gisila.__file__).parent / "store/lua"
+    for path in set(lua.rglob("*.lua")) - set(lua.glob("lib/*")):
+        with pytest.raises(NewerFormat, match=r"stored in format 999 .* upgrade gisila"):
+            await app.store.run(call(Script(path.relative_to(lua).with_suffix("").as_posix())))
+    with pytest.raises(NewerFormat):
+        await app.worker().run()
+    status = command("status", "--redis-url", server.url, "--namespace", "shop")
+    assert (status.returncode, "format 999" in status.stderr) == (1, True)
+    assert dump(client) == before
