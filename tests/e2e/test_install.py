@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import requests
 
 from tests.support.dev import Dev
 from tests.support.tools import ROOT
@@ -41,5 +42,8 @@ def test_an_installed_gisila_validates_and_runs_the_example(tmp_path, source):
     assert run(programs / "gisila", "validate", shop).endswith("5 resources, 0 errors, 0 warnings\n")
     with Dev("shop", program=[programs / "gisila"], cwd=tmp_path) as dev:
         dev.wait_for(r'success +health.ping\[\w+\] +"pong"')
+        rose = dev.wait_for(r"the dashboard is at (\S+)")[1]
+        for path in ("schedules", "static/vendor/uplot/uPlot.iife.min.js", "static/vendor/uplot/LICENSE"):
+            assert requests.get(rose + path, timeout=30).ok
         dev.interrupt()
         assert dev.finish() == 0
