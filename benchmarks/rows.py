@@ -33,9 +33,9 @@ class Row:
             return replace(self.case, **self.ours)
         return replace(self.case, count=self.peers_count) if self.peers_count and not long else self.case
 
-    def showing(self, figure: str, name: str, title: str, **target: Any) -> "Row":
+    def showing(self, figure: str, name: str, title: str, under: float | None = None) -> "Row":
         """Another figure from the same trials."""
-        return replace(self, figure=figure, name=name, title=title, **{"times": None, "under": None, **target})
+        return replace(self, figure=figure, name=name, title=title, times=None, under=under)
 
 
 def _drain(name: str, title: str, times: float, counts: tuple[int, int], slots: int | None = None, **case: Any) -> Row:
@@ -115,7 +115,7 @@ TARGETS = [
 ]
 
 REDIS = [
-    _SINGLE.showing("redis_us", "redis-enqueue", "Redis CPU to enqueue one at a time"),
+    _SINGLE.showing("redis_us", "redis-enqueue", "Redis CPU to enqueue one at a time, async"),
     _OFF.showing("redis_us", "redis-drain", "Redis CPU to run a task"),
     _ON.showing("redis_us", "redis-drain-results", "Redis CPU to run a task, results"),
     _OFF.showing("shard", "redis-shard", "One shard's limit"),

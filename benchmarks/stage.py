@@ -5,7 +5,7 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -20,6 +20,12 @@ _POLL_SECONDS = 0.001
 _PATIENCE_SECONDS = 300
 
 
+def _end(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)  # with its children
+    process.wait()
+
+
 class Stage(ExitStack):
     def __init__(self, system: System) -> None:
         super().__init__()
@@ -32,8 +38,7 @@ class Stage(ExitStack):
         with _LOG.open("a") as log:
             process = subprocess.Popen(command, env=environment, stdout=log, stderr=log, start_new_session=True)
         self._processes.append(process)
-        self.callback(process.wait)
-        self.callback(lambda: process.poll() is None and os.killpg(process.pid, signal.SIGKILL))
+        self.callback(_end, process)
 
     def start_workers(self) -> None:
         for _ in range(CASE.workers):
