@@ -127,11 +127,16 @@ def _check_value(name: str, value: str) -> None:
         raise FormatException(f"the option {name} is {' or '.join(_CHOICES[name])}")
     if name in _FILE_OPTIONS and not os.path.isfile(value):
         raise FormatException(f"the file that the option {name} names does not exist")
-    if name == "ssl_ca_data":
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=value)
-        except (ssl.SSLError, TypeError, ValueError):
-            raise FormatException("the CA (the option ssl_ca_data) is not a certificate in PEM form") from None
+    if name == "ssl_ca_data" and not holds_certificate(value):
+        raise FormatException("the CA (the option ssl_ca_data) is not a certificate in PEM form")
+
+
+def holds_certificate(pem: str) -> bool:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, TypeError, ValueError):
+        return False
+    return True
 
 
 def _quote(text: str) -> str:

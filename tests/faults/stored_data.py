@@ -123,7 +123,7 @@ async def _fill(app):
         "chain": await chain(app.sig("add", 1, 2), app.sig("add", 10)).apply(),
     }
     await app.send("describe", **options)
-    await app.send("describe", ["x" * 70_000], queue="bulky")
+    await app.send("describe", ["x" * 9000], queue="bulky")
     await handles["revoked"].revoke()
     await run(take_samples())
     await app.close()

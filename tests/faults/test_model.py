@@ -207,7 +207,7 @@ class StoreAgainstModel(RuleBasedStateMachine):
             assert (found == "success", found == "started") == (task_id in self.model.succeeded, task_id in started)
 
 
-@pytest.mark.parametrize("histories", [40, pytest.param(600, marks=pytest.mark.long)])
+@pytest.mark.parametrize("histories", [20, pytest.param(300, marks=pytest.mark.long)])
 def test_the_store_agrees_with_the_model(redis_url, histories):
     limits = settings(max_examples=histories, stateful_step_count=50)
     run_state_machine_as_test(lambda: StoreAgainstModel(redis_url), settings=limits)

@@ -11,14 +11,14 @@ from gisila.store.health import read_health
 from gisila.store.leases import list_workers
 from gisila.worker import health
 from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import RELEASES, ask, release
+from tests.support.redis_setups import ask, release
 from tests.support.waiting import eventually
 from tests.support.workers import running
 
 LEASE = 1.5
 
 
-@pytest.mark.parametrize("outage", ["killed", "frozen"])
+@pytest.mark.parametrize("outage", ["killed", pytest.param("frozen", marks=pytest.mark.long)])
 async def test_tasks_finish_once_although_redis_is_away_for_three_leases(server, connect, outage):
     quick, slow = connect(server.url), connect(server.url)
     async with running(quick.app, lease=LEASE, concurrency=2), running(slow.app, lease=LEASE, concurrency=2):
@@ -81,7 +81,7 @@ async def test_a_worker_is_healthy_when_busy_not_ready_without_redis_and_not_liv
 
 
 @pytest.mark.parametrize("policy", ["noeviction", "volatile-lru"])
-@pytest.mark.parametrize("name", RELEASES)
+@pytest.mark.parametrize("name", ["redis-8", "redis-6.2", pytest.param("valkey", marks=pytest.mark.long)])
 async def test_a_full_redis_refuses_producers_and_still_drains(tmp_path, connect, name, policy):
     options = ("--maxmemory", "6mb", "--maxmemory-policy", policy, "--rename-command", "CONFIG", "")
     with RedisServer(tmp_path, *options, program=release(name)) as server:

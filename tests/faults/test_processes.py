@@ -60,7 +60,7 @@ def test_rolling_restarts_finish_every_task_once_and_hand_back_the_long_one(flee
     long = app.send_sync("outlasts_two_workers")
     app.task("plain", lambda number, seconds: None).delay_many_sync([(number, 0.02) for number in range(10_000)])
     for restarts in (1, 2):
-        eventually_sync(lambda restarts=restarts: len(noted(fleet, "start", "long")) == restarts)
+        eventually_sync(lambda restarts=restarts: len(noted(fleet, "start", "long")) == restarts, interval=0.2)
         old, worker = worker, start_worker(fleet, app, *flags)
         old.terminate()
         assert old.wait(1 + 15) == 0  # the grace period that the operator sets

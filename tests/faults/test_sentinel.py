@@ -18,6 +18,7 @@ def setup(tmp_path):
         yield setup
 
 
+@pytest.mark.long  # the operator's tests have a failover with a dead sentinel
 async def test_all_recover_from_a_failover_while_the_first_sentinel_is_down(setup, connect):
     setup.sentinels[0].process.send_signal(signal.SIGSTOP)  # worse than dead: it accepts and never answers
     rig = connect(setup.url, timeout=60)

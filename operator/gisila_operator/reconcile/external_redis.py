@@ -1,13 +1,12 @@
 """Puts the address of a user's own Redis together from the spec and the Secrets that it names."""
 
 import base64
-import ssl
 from dataclasses import replace
 
 from gisila.resources import QueueResource, SpecError
 from gisila.resources.base import blaming
 from gisila.resources.queue import SecretKeyRef
-from gisila.store.endpoint import Address, Endpoint, parse_url
+from gisila.store.endpoint import Address, Endpoint, holds_certificate, parse_url
 from gisila_operator.kinds import SECRET, Object, Ref
 from gisila_operator.kube import Kube
 from gisila_operator.status import NotReady, stalled, waiting
@@ -54,8 +53,6 @@ async def _read(kube: Kube, queue: Ref, reference: SecretKeyRef) -> str:
 
 
 def _certificates(pem: str) -> str:
-    try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
-    except (ssl.SSLError, TypeError, ValueError):
-        raise SpecError("spec.redis.caSecretRef", "does not hold a PEM certificate", "InvalidSecret") from None
+    if not holds_certificate(pem):
+        raise SpecError("spec.redis.caSecretRef", "does not hold a PEM certificate", "InvalidSecret")
     return pem
