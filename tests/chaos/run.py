@@ -29,6 +29,7 @@ from tests.support.waiting import eventually_sync
 
 CONCURRENCY = 100
 MOST_SKEW = 300
+_HASTE = 3  # faults hold producers up for most of the time
 _LEDGER_BYTES_AT_WORK = {"beat": 0, "producer": 1, "worker": 100 * CONCURRENCY}  # a worker is past its first claim
 
 
@@ -77,7 +78,7 @@ class Crew:
     def add(self, role, *command):
         full_command = command
         if role == "producer":
-            rate = math.ceil(self._plan.tasks * 1.3 / self._plan.seconds / self._plan.producers)
+            rate = math.ceil(self._plan.tasks * _HASTE / self._plan.seconds / self._plan.producers)
             full_command += (self._fleet.started * 10**7, rate, self._choices.getrandbits(32))
         process = self._fleet.start(role, *full_command, skew=self._choices.uniform(-MOST_SKEW, MOST_SKEW))
         self.members[process] = (role, *command)
