@@ -3,7 +3,7 @@ BIN := .venv/bin
 BENCH := .tools/bench
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test chaos lint generate e2e bench bench-report
+.PHONY: demo test chaos lint generate e2e bench bench-report bench-interfaces
 
 demo: .venv/product
 	$(BIN)/gisila dev examples/shop
@@ -38,6 +38,9 @@ bench: $(BENCH)/ready
 
 bench-report: $(BENCH)/ready
 	$(BENCH)/bin/python -m benchmarks.report $(ARGS)
+
+bench-interfaces: $(BENCH)/ready
+	$(BENCH)/bin/python -m benchmarks.interfaces $(ARGS)
 
 $(BENCH)/ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(BENCH)
