@@ -1,16 +1,16 @@
 """The slots of the built-in schedules in epoch milliseconds, cheap enough to work out for thousands of entries."""
 
-from array import array
+from bisect import bisect_right
 from collections.abc import Sequence
+from datetime import timedelta
 from functools import lru_cache
-from itertools import islice, takewhile
+from typing import overload
 from zoneinfo import ZoneInfo
 
 from gisila import cron
 from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.schedule import CalendarSchedule, CronSchedule, DailySchedule, IntervalSchedule, Schedule
 
-MAX_LISTED = 5000  # calendar slots are found one by one, so a long span is listed in parts
 _MINUTE_MS = 60_000
 
 
@@ -30,14 +30,14 @@ def slot_after(schedule: Schedule, after: int, start: int | None) -> int:
 
 
 def slots_between(schedule: Schedule, after: int, until: int, start: int | None) -> Sequence[int]:
-    """The slots later than `after`, up to and including `until`. Of a calendar, only the first `MAX_LISTED`."""
+    """The slots later than `after`, up to and including `until`. They are counted, not listed."""
     first = slot_after(schedule, after, start)
     if isinstance(schedule, IntervalSchedule):
         return range(first, until + 1, schedule.period_ms)
     assert isinstance(schedule, CalendarSchedule)
     if until < first + _MINUTE_MS:
         return (first,) if first <= until else ()
-    return _calendar_slots(schedule.fields, schedule.zone, first, until // _MINUTE_MS)
+    return _CalendarSlots(schedule, first, until)
 
 
 # Many entries share an expression, and each asks about the same minute.
@@ -46,7 +46,36 @@ def _calendar_slot_after(fields: str, zone: ZoneInfo, minute: int) -> int:
     return to_epoch_ms(next(cron.fire_times(fields, zone, from_epoch_ms(minute * _MINUTE_MS))))
 
 
-@lru_cache(maxsize=512)
-def _calendar_slots(fields: str, zone: ZoneInfo, first: int, last_minute: int) -> Sequence[int]:
-    slots = map(to_epoch_ms, cron.fire_times(fields, zone, from_epoch_ms(first - 1)))
-    return array("q", islice(takewhile(lambda slot: slot <= last_minute * _MINUTE_MS, slots), MAX_LISTED))
+class _CalendarSlots(Sequence[int]):
+    """Like a range, so that an outage costs by the day and not by the slot."""
+
+    def __init__(self, schedule: CalendarSchedule, first: int, until: int) -> None:
+        self._counts = [0]  # of the slots before each day, and then of all
+        self._days: list[tuple[int, Sequence[int], int]] = []
+        # A time in a skipped hour may belong to the day before the jump.
+        eve = from_epoch_ms(first).astimezone(schedule.zone).date() - timedelta(days=1)
+        after = first - 1
+        for moment, times in cron.fire_days(schedule.fields, schedule.zone, eve, from_epoch_ms(until)):
+            start = to_epoch_ms(moment)
+            low, high = bisect_right(times, after - start), bisect_right(times, until - start)
+            if low < high:
+                self._days.append((start, times, low))
+                self._counts.append(self._counts[-1] + high - low)
+                after = start + times[high - 1]
+
+    def __len__(self) -> int:
+        return self._counts[-1]
+
+    @overload
+    def __getitem__(self, index: int) -> int: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[int]: ...
+
+    def __getitem__(self, index: int | slice) -> int | Sequence[int]:
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return [self[each] for each in position]
+        day = bisect_right(self._counts, position) - 1
+        start, times, low = self._days[day]
+        return start + times[low + position - self._counts[day]]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gisila.entry import BeatEntry
 from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.schedule import CalendarSchedule, IntervalSchedule
-from gisila.slots import MAX_LISTED, has_slots, slot_after, slots_between
+from gisila.slots import has_slots, slot_after, slots_between
 
 ON_TIME_MS = 60_000
 MAX_CAUGHT_UP = 100
@@ -17,7 +17,7 @@ _LATE_RUNS = {"Skip": 0, "Latest": 1, "All": MAX_CAUGHT_UP}
 class Plan(NamedTuple):
     cursor: int | None  # once the plan is carried out, every slot up to here is dealt with
     runs: Sequence[int] = ()
-    missed: Sequence[int] = ()
+    missed: tuple[int, int] | None = None  # how many slots, and the last of them
     last_run: int | None = None  # what to record if a run is enqueued
 
 
@@ -35,16 +35,12 @@ def plan(entry: BeatEntry, cursor: int | None, now: int, offset: int = 0) -> Pla
     slots = slots_between(entry.schedule, cursor, clock, entry.start_ms)
     if not slots:
         return Plan(cursor)
-    if isinstance(entry.schedule, CalendarSchedule) and len(slots) == MAX_LISTED:
-        # Only a part of the backlog. Its older half cannot be among the runs, whatever follows.
-        missed = slots[: MAX_LISTED // 2]
-        return Plan(missed[-1], missed=missed)
-
     first_run = _first_to_run(entry, slots, clock)
     if entry.deadline_ms is not None:
         first_run = max(first_run, bisect_left(slots, clock - entry.deadline_ms))
     cursor = clock if entry.counts_from_last_run else slots[-1]
-    return Plan(cursor, slots[first_run:], slots[:first_run], slots[-1] if entry.catch_up else clock)
+    missed = (first_run, slots[first_run - 1]) if first_run else None
+    return Plan(cursor, slots[first_run:], missed, slots[-1] if entry.catch_up else clock)
 
 
 def _first_cursor(entry: BeatEntry, now: int, clock: int) -> int:

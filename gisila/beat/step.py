@@ -49,7 +49,7 @@ class Stepper:
         decision = Plan(tracked.cursor) if tracked.is_held else plan(tracked.entry, tracked.cursor, at, tracked.offset)
         if tracked.is_polled and not decision.runs and tracked.indexed is None:
             return None
-        extras = Extras(missed=(len(decision.missed), decision.missed[-1]) if decision.missed else None)
+        extras = Extras(missed=decision.missed)
         if len(decision.runs) > 1:
             decision = _thin_out(tracked, decision, extras)
         return self._step(tracked, at, decision, extras, [_body(tracked, slot) for slot in decision.runs])

@@ -19,6 +19,7 @@ CHANGES = [
         "America/New_York": ["2027-03-14 07:00", "2027-11-07 06:00"],
         "America/Sao_Paulo": ["2017-10-15 03:00", "2017-02-19 02:00"],  # at midnight
         "America/Havana": ["2024-03-10 05:00", "2024-11-03 05:00"],  # midnight comes twice
+        "America/Nuuk": ["2027-03-28 01:00", "2027-10-31 01:00"],  # the day's last hour
         "Australia/Lord_Howe": ["2024-10-05 15:30", "2024-04-06 15:00"],  # by half an hour
         "Pacific/Chatham": ["2024-09-28 14:00", "2024-04-06 14:00"],  # at 02:45
         "Antarctica/Troll": ["2024-03-31 01:00", "2024-10-27 01:00"],  # by two hours

@@ -23,7 +23,7 @@ def catch_up(entry, cursor, now):
     runs, missed = [], 0
     while next_slot(entry, cursor) <= now:
         step = plan(entry, cursor, now)
-        runs, missed, cursor = [*runs, *step.runs], missed + len(step.missed), step.cursor
+        runs, missed, cursor = [*runs, *step.runs], missed + (step.missed[0] if step.missed else 0), step.cursor
     return runs, missed
 
 
@@ -49,7 +49,14 @@ def test_every_slot_of_a_long_outage_is_run_or_counted(schedule, policy, late_ru
 
 def test_a_century_of_short_slots_is_counted_without_listing_it():
     step = plan(entry(Schedule.every(1), catch_up="Skip"), 0, ms("10:00"))
-    assert (len(step.runs), len(step.missed)) == (61, ms("10:00") // 1000 - 61)
+    assert (len(step.runs), step.missed[0]) == (61, ms("10:00") // 1000 - 61)
+
+
+def test_years_of_cron_slots_are_counted_in_one_step_across_clock_changes():
+    minutely = entry(Schedule.cron("* * * * *", tz="Europe/Berlin"), catch_up="Latest")
+    now = ms("10:00", 1000)
+    step = plan(minutely, ms("10:00"), now + 1)
+    assert (list(step.runs), step.missed) == ([now - MINUTE, now], (1000 * 24 * 60 - 2, now - 2 * MINUTE))
 
 
 def test_the_deadline_overrides_the_policy():
