@@ -15,17 +15,20 @@ SAMPLES = 300
 
 
 def measure(stage, label):
-    """Includes the client's TLS handshake and the API server's own work."""
-    milliseconds = []
+    """From the request, it includes the client's TLS handshake and the API server's own work."""
+    milliseconds = {"request": [], "reply": []}
     for number in range(SAMPLES):
         name = f"{label}-{number}"
-        started = time.perf_counter()
+        requested = time.perf_counter()
         stage.cluster.create("beatschedules", nightly(name))
+        replied = time.perf_counter()
         eventually_sync(lambda name=name: stage.is_mirrored(name), interval=0.001)
-        milliseconds.append((time.perf_counter() - started) * 1000)
+        for start, moment in (("request", requested), ("reply", replied)):
+            milliseconds[start].append((time.perf_counter() - moment) * 1000)
         time.sleep(0.03)
-    cuts = statistics.quantiles(milliseconds, n=100)
-    say(f"{label}: p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, max {max(milliseconds):.0f} ms of {SAMPLES}")
+    for start, samples in milliseconds.items():
+        cuts = statistics.quantiles(samples, n=100, method="inclusive")
+        say(f"{label}, from the {start}: p50 {cuts[49]:.0f} ms, p99 {cuts[98]:.0f} ms, max {max(samples):.0f} ms")
 
 
 def main():
