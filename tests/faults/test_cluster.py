@@ -12,7 +12,7 @@ from tests.support.workers import running
 BATCH = [(number,) for number in range(10_000)]
 
 
-async def test_a_large_batch_survives_resharding_and_a_failover(tmp_path, connect):
+async def test_a_large_batch_survives_resharding(tmp_path, connect):
     with RedisCluster(tmp_path, "{shop}") as cluster:
         first, second, third = cluster.nodes
         rig = connect(cluster.url, timeout=30)
@@ -31,10 +31,21 @@ async def test_a_large_batch_survives_resharding_and_a_failover(tmp_path, connec
             assert await asyncio.gather(*(handle.get(60) for handle in handles)) == list(range(10_000))
             await asyncio.gather(during, rig.next_slots())
             assert (ask(first, "DBSIZE"), ask(second, "DBSIZE")) == (0, 0)
-            rig.assert_each_slot_ran_once()
+        rig.assert_each_slot_ran_once()
+        assert sorted(rig.runs) == list(range(10_001))
 
-            await asyncio.to_thread(cluster.add_replica, third)
-            third.kill()
-            await rig.echo(10_001)
+
+@pytest.mark.long
+async def test_work_goes_on_after_a_failover(tmp_path, connect):
+    with RedisCluster(tmp_path, "{shop}") as cluster:
+        owner = cluster.nodes[1]
+        replica = cluster.add_replica(owner)
+        rig = connect(cluster.url, timeout=30)
+        async with running(rig.app), rig.beating():
+            await asyncio.gather(rig.echo(0), rig.next_slots())
+            offset = ask(owner, "INFO")["master_repl_offset"]
+            await eventually(lambda: ask(replica, "INFO")["master_repl_offset"] >= offset)
+            owner.kill()
+            await rig.echo(1)
             await rig.next_slots()
-        assert sorted(rig.runs) == list(range(10_002))
+        assert rig.runs == [0, 1]

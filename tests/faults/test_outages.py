@@ -35,6 +35,7 @@ async def test_tasks_finish_once_although_redis_is_away_for_three_leases(server,
     assert sorted(quick.runs + slow.runs) == [0, 1, 2, 3]
 
 
+@pytest.mark.long
 async def test_no_lease_is_taken_because_redis_clock_jumps(server, connect):
     """As in a failover to a replica whose clock is ahead."""
     holder, rival, offset = connect(server.url), connect(server.url), 0
