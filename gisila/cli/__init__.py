@@ -1,6 +1,6 @@
 """The `gisila` command.
 
-Each subcommand is the function `command` in the module of its name. Only the one that is asked for is imported, so
+Each subcommand is `command` in the module of its name. Only the one that is asked for is imported, so
 `--help` answers at once and a worker loads nothing that it does not use.
 """
 
@@ -8,12 +8,10 @@ import importlib
 import io
 import sys
 import traceback
-from typing import Annotated, Any
 
-import typer
-from typer.core import TyperCommand, TyperGroup, TyperOption
+import click
 
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError, print_error
 from gisila.errors import GisilaError
 from gisila.terminal import hide_passwords
@@ -47,11 +45,13 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Runs a command line and returns its exit status."""
     try:
-        return _build().main(arguments or ["--help"], prog_name="gisila", standalone_mode=False) or 0
-    except typer.TyperException as error:
+        return _gisila.main(arguments or ["--help"], prog_name="gisila", standalone_mode=False) or 0
+    except click.ClickException as error:
         print_error(error.format_message())
         return error.exit_code
-    except typer.Abort:
+    except click.Abort as error:
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            return 130  # as a shell reports Ctrl-C
         print_error("aborted")
     except (CommandError, GisilaError) as error:
         print_error(str(error))
@@ -60,52 +60,31 @@ def run(arguments: list[str]) -> int:
     return 1
 
 
-class _Command(TyperCommand):
-    """Gives `--some-flag` the variable `GISILA_SOME_FLAG`."""
+class _LazyGroup(click.Group):
+    """Holds only each command's name and summary, and imports the command itself to run it."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        for option in self.params:
-            if isinstance(option, TyperOption) and not option.envvar:
-                option.envvar = "GISILA_" + max(option.opts, key=len).lstrip("-").replace("-", "_").upper()
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the table's order
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            name, listed, rest = super().resolve_command(ctx, args)
+        except click.NoSuchCommand:
+            from difflib import get_close_matches
 
-class _LazyGroup(TyperGroup):
-    """Lists the commands from the table, and imports one only to run it."""
-
-    def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
-        name, _, rest = super().resolve_command(ctx, args)
-        app = _new_app()
-        app.command(name, cls=_Command)(importlib.import_module(f"{__name__}.{name}").command)
-        return name, typer.main.get_command(app), rest
-
-
-def _new_app() -> typer.Typer:
-    return typer.Typer(add_completion=False, rich_markup_mode=None)
+            # Click would offer three, in the order of the alphabet.
+            raise click.NoSuchCommand(args[0], possibilities=get_close_matches(args[0], COMMANDS, n=1)) from None
+        return name, listed and importlib.import_module(f"{__name__}.{name}").command, rest
 
 
-def _build() -> Any:
-    app = _new_app()
-    app.callback(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})(_common_options)
-    group: Any = typer.main.get_command(app)
-    for name, summary in COMMANDS.items():
-        group.add_command(TyperCommand(name, short_help=summary))
-    return group
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"gisila {version('gisila')}")
-        raise typer.Exit
-
-
-def _common_options(
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-) -> None:
+@click.group(
+    cls=_LazyGroup,
+    commands=[click.Command(name, short_help=summary) for name, summary in COMMANDS.items()],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@redis_options
+@click.version_option(package_name="gisila", message="%(prog)s %(version)s")
+def _gisila() -> None:
     """Background and periodic Python tasks, on Kubernetes or on this machine."""

@@ -5,14 +5,13 @@ import gc
 import logging
 import signal
 from datetime import timedelta
-from typing import Annotated
 
-import typer
+import click
 
 from gisila.beat import Beat, MirroredBeat
 from gisila.cli.loading import load
 from gisila.cli.operating import connect
-from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl, duration_option
+from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
 from gisila.operating.metrics import namespace_metrics
@@ -22,19 +21,18 @@ from gisila.probes import serve_probes
 log = logging.getLogger("gisila.beat")
 
 
+@click.command()
+@click.argument("target", required=False, metavar="[MODULE:BEAT]", help="Where the Beat is, like shop:beat.")
+@option(
+    "--lock-ttl", type=DURATION, show_default="30s, or the Beat's own", help="How long a silent leader keeps the lock."
+)
+@option("--events", is_flag=True, help="Report an event for each run that is sent.")
+@redis_options
+@probes_option("--http-port")
+@log_format_option
+@log_level_option
 def command(
-    target: Annotated[
-        str | None, typer.Argument(metavar="[MODULE:BEAT]", help="Where the Beat is, like shop:beat.")
-    ] = None,
-    lock_ttl: Annotated[
-        timedelta | None, duration_option("How long a silent leader keeps the lock.", "30s, or the Beat's own")
-    ] = None,
-    events: Annotated[bool, typer.Option("--events", help="Report an event for each run that is sent.")] = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-    http_port: HttpPort = None,
-    log_format: LogFormat = "text",
-    log_level: LogLevel = "info",
+    target: str | None, lock_ttl: timedelta | None, events: bool, http_port: int | None, log_format: str, log_level: str
 ) -> None:
     """Fire a Beat from code, or else the mirrored schedules. SIGTERM or Ctrl-C hands over to a standby at once."""
     if lock_ttl is not None and not lock_ttl:

@@ -1,14 +1,13 @@
 """`gisila dead`"""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal
 
+import click
 import msgspec
-import typer
 
 from gisila.cli import inspect
-from gisila.cli.operating import JsonFlag, Yes, confirm, connect, print_json, progress, report
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import confirm, connect, json_option, print_json, progress, report, yes_option
+from gisila.cli.options import option, redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import table
 from gisila.instants import from_epoch_ms
@@ -18,43 +17,55 @@ from gisila.store import Store
 from gisila.store.browse import DeadSummary, dead_summaries
 
 
+@click.command()
+@click.argument(
+    "action",
+    type=click.Choice(["list", "show", "replay", "discard"]),
+    default="list",
+    help="What to do. Default: list.",
+)
+@click.argument("ids", nargs=-1, metavar="[ID]...", help="Only these.")
+@option("--task", default="", metavar="NAME", help="Only those of this task.")
+@option("--queue", default="", metavar="NAME", help="Only those from this queue.")
+@option("--error", default="", metavar="TYPE", help="Only those with this type of error.")
+@option("--all", "everything", is_flag=True, help="Every one.")
+@option("--limit", type=click.IntRange(min=1), default=20, metavar="N", help="How many to list, newest first.")
+@yes_option
+@json_option
+@redis_options
 def command(
-    action: Annotated[
-        Literal["list", "show", "replay", "discard"], typer.Argument(metavar="ACTION", help="What to do.")
-    ] = "list",
-    ids: Annotated[list[str] | None, typer.Argument(metavar="ID", help="Only these.")] = None,
-    task: Annotated[str, typer.Option(metavar="NAME", help="Only those of this task.")] = "",
-    queue: Annotated[str, typer.Option(metavar="NAME", help="Only those from this queue.")] = "",
-    error: Annotated[str, typer.Option(metavar="TYPE", help="Only those with this type of error.")] = "",
-    everything: Annotated[bool, typer.Option("--all", help="Every one.")] = False,
-    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list, newest first.")] = 20,
-    yes: Yes = False,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
+    action: str,
+    ids: tuple[str, ...],
+    task: str,
+    queue: str,
+    error: str,
+    everything: bool,
+    limit: int,
+    yes: bool,
+    as_json: bool,
 ) -> None:
     """List, show, replay or discard dead letters: the tasks that failed for good.
 
     A replay queues the task again under its own id, with fresh retries.
     """
     if action == "show":
-        if not ids or len(ids) > 1:
+        if len(ids) != 1:
             raise CommandError("name one dead letter to show")
-        inspect.command(ids[0], json)
+        inspect.show_task(ids[0], as_json)
         return
     selection = letters.Selection(task, queue, error)
     if action != "list" and not (ids or everything or any(selection)):
         raise CommandError(f"say which to {action}: give ids, --task, --queue, --error or --all")
     store = connect()
     chosen = selection.of(store.run_sync(dead_summaries()))
-    if wanted := set(ids or ()):
+    if wanted := set(ids):
         chosen = [letter for letter in chosen if letter.id in wanted]
         if missing := sorted(wanted - {letter.id for letter in chosen}):
             raise CommandError(f"there is no such dead letter: {some_of([shortened(each, 40) for each in missing])}")
     if action == "list":
-        _list(chosen, len(chosen) if everything else limit, json)
+        _list(chosen, len(chosen) if everything else limit, as_json)
     else:
-        _act(store, action, chosen, yes=yes or (action == "replay" and bool(ids)), as_json=json)
+        _act(store, action, chosen, yes=yes or (action == "replay" and bool(ids)), as_json=as_json)
 
 
 def _list(chosen: Sequence[DeadSummary], limit: int, as_json: bool) -> None:

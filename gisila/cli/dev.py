@@ -1,35 +1,53 @@
 import asyncio
 import logging
+import os
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
-from gisila.cli.options import LogLevel, Namespace, RedisUrl
+from gisila.cli.options import log_level_option, option, redis_options
 from gisila.cli.output import CommandError
 from gisila.rose import settings as rose_settings
 
 USUAL_PORT = 6479
 
 
+@click.command()
+@click.argument(
+    "paths",
+    nargs=-1,
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="PATH...",
+    help="Manifest files and folders, or - for standard input.",
+)
+@redis_options
+@option(
+    "--store-port",
+    type=click.IntRange(0, 65535),
+    metavar="PORT",
+    help=f"Of the embedded store. Default: {USUAL_PORT}, if free.",
+)
+@option("--max-workers", type=click.IntRange(min=1), default=2, metavar="N", help="The most processes for one pool.")
+@option("--reload/--no-reload", default=True, help="Apply manifests and restart workers when files are saved.")
+@option("--rose/--no-rose", default=True, help="Serve the dashboard on this machine.")
+@option(
+    "--rose-port",
+    type=click.IntRange(0, 65535),
+    default=rose_settings.USUAL_PORT,
+    metavar="PORT",
+    help="Of the dashboard. If it is taken, any free one.",
+)
+@log_level_option
 def command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Manifest files and folders, or - for standard input.")
-    ],
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-    store_port: Annotated[
-        int | None,
-        typer.Option(min=0, max=65535, metavar="PORT", help=f"Of the embedded store. Default: {USUAL_PORT}, if free."),
-    ] = None,
-    max_workers: Annotated[int, typer.Option(min=1, metavar="N", help="The most processes for one pool.")] = 2,
-    reload: Annotated[bool, typer.Option(help="Apply manifests and restart workers when files are saved.")] = True,
-    rose: Annotated[bool, typer.Option(help="Serve the dashboard on this machine.")] = True,
-    rose_port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="PORT", help="Of the dashboard. If it is taken, any free one.")
-    ] = rose_settings.USUAL_PORT,
-    log_level: LogLevel = "info",
+    paths: tuple[Path, ...],
+    store_port: int | None,
+    max_workers: int,
+    reload: bool,
+    rose: bool,
+    rose_port: int,
+    log_level: str,
 ) -> None:
     """Run manifests on this machine, with no cluster, and show each run as it happens.
 
@@ -38,10 +56,11 @@ def command(
     from gisila.dev.display import Display
     from gisila.dev.session import Session, Settings
 
+    redis_url, namespace = os.environ.get("GISILA_REDIS_URL"), os.environ.get("GISILA_NAMESPACE") or None
     display = Display()
     logging.basicConfig(level="WARNING", handlers=[display.log_handler()], force=True)
     dashboard = rose_settings.Settings(port=rose_port) if rose else None
-    session = Session(Settings(paths, namespace, max_workers, reload, log_level, dashboard), display)
+    session = Session(Settings(list(paths), namespace, max_workers, reload, log_level, dashboard), display)
     with ExitStack() as stack:
         asyncio.run(session.run(redis_url or _serve_store(stack, store_port)))
 

@@ -1,12 +1,12 @@
 """`gisila inspect`"""
 
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
-from gisila.cli.operating import JsonFlag, connect, print_json
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import connect, json_option, print_json
+from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
 from gisila.operating.glimpse import describe_arguments
@@ -16,17 +16,20 @@ from gisila.operating.words import shortened, span, utc
 _LONGEST_VALUE = 4000
 
 
-def command(
-    task_id: Annotated[str, typer.Argument(metavar="ID", help="The task.")],
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@click.argument("task_id", metavar="ID", help="The task.")
+@json_option
+@redis_options
+def command(task_id: str, as_json: bool) -> None:
     """Show one task: its state, arguments, result and traceback."""
+    show_task(task_id, as_json)
+
+
+def show_task(task_id: str, as_json: bool) -> None:
     details = connect().run_sync(read_details(task_id))
     if not details.state:
         raise CommandError(f"{task_id} was not found: it is deep in a backlog, its result has expired, or it never was")
-    print_json(_for_scripts(details)) if json else print("\n".join(_describe(details)))
+    print_json(_for_scripts(details)) if as_json else print("\n".join(_describe(details)))
 
 
 def _describe(details: TaskDetails) -> list[str]:

@@ -6,11 +6,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import msgspec
-import typer
 
+from gisila.cli.options import option
 from gisila.cli.output import CommandError
 from gisila.names import DEFAULT_NAMESPACE
 from gisila.terminal import printable
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _PATIENCE = 3.0
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+yes_option = option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 
 
 def connect() -> "Store":

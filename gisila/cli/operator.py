@@ -3,43 +3,52 @@
 import asyncio
 import logging
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Literal, get_args
 
-import typer
+import click
 
-from gisila.cli.options import HttpPort, LogFormat, LogLevel, duration_option
+from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
 
+PullPolicy = Literal["Always", "IfNotPresent", "Never"]
 
+
+@click.command()
+@option("--image", required=True, help="The image that beat pods run: the operator's own.")
+@option("--image-pull-policy", type=click.Choice(get_args(PullPolicy)), help="For that image.")
+@option(
+    "--image-pull-secrets",
+    default="",
+    metavar="A,B",
+    help="Secrets for pulling it, by their names in each queue's namespace.",
+)
+@option(
+    "--watch-namespaces", default="", show_default="all", metavar="A,B", help="The Kubernetes namespaces to look after."
+)
+@option("--lease-namespace", default="gisila-system", help="Where the replicas' Lease is.")
+@option("--lease-name", default="gisila-operator", help="The name of that Lease.")
+@option("--lease-duration", type=DURATION, default="15s", help="How long a standby waits for a silent leader.")
+@option("--watch-timeout", type=DURATION, default="30s", help="The longest that a dead watch can hide a change.")
+@option("--poll-period", type=DURATION, default="15s", help="How often each queue's Secrets and Redis health are read.")
+@option("--resync-period", type=DURATION, default="2m", help="How often everything is listed and compared again.")
+@probes_option("--http-port")
+@log_format_option
+@log_level_option
 def command(
-    image: Annotated[str, typer.Option(help="The image that beat pods run: the operator's own.")],
-    image_pull_policy: Annotated[
-        Literal["Always", "IfNotPresent", "Never"] | None, typer.Option(help="For that image.")
-    ] = None,
-    image_pull_secrets: Annotated[
-        str, typer.Option(metavar="A,B", help="Secrets for pulling it, by their names in each queue's namespace.")
-    ] = "",
-    watch_namespaces: Annotated[
-        str, typer.Option(metavar="A,B", help="The Kubernetes namespaces to look after.", show_default="all")
-    ] = "",
-    lease_namespace: Annotated[str, typer.Option(help="Where the replicas' Lease is.")] = "gisila-system",
-    lease_name: Annotated[str, typer.Option(help="The name of that Lease.")] = "gisila-operator",
-    lease_duration: Annotated[
-        timedelta, duration_option("How long a standby waits for a silent leader.", "15s")
-    ] = timedelta(seconds=15),
-    watch_timeout: Annotated[
-        timedelta, duration_option("The longest that a dead watch can hide a change.", "30s")
-    ] = timedelta(seconds=30),
-    poll_period: Annotated[
-        timedelta, duration_option("How often each queue's Secrets and Redis health are read.", "15s")
-    ] = timedelta(seconds=15),
-    resync_period: Annotated[
-        timedelta, duration_option("How often everything is listed and compared again.", "2m")
-    ] = timedelta(minutes=2),
-    http_port: HttpPort = None,
-    log_format: LogFormat = "text",
-    log_level: LogLevel = "info",
+    image: str,
+    image_pull_policy: PullPolicy | None,
+    image_pull_secrets: str,
+    watch_namespaces: str,
+    lease_namespace: str,
+    lease_name: str,
+    lease_duration: timedelta,
+    watch_timeout: timedelta,
+    poll_period: timedelta,
+    resync_period: timedelta,
+    http_port: int | None,
+    log_format: str,
+    log_level: str,
 ) -> None:
     """Reconcile the three resources, in the cluster that this pod runs in or that KUBECONFIG names."""
     try:

@@ -1,59 +1,80 @@
 """Options that several commands take."""
 
 import os
+from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from functools import partial
+from typing import Any, TypeVar
 
-import typer
+import click
 
 from gisila.durations import parse_duration
 from gisila.names import check_name
 
-
-def _export_url(url: str | None) -> str | None:
-    return _export("GISILA_REDIS_URL", url)
+F = TypeVar("F", bound=Callable[..., None])
 
 
-def _export_namespace(namespace: str | None) -> str | None:
-    try:
-        return _export("GISILA_NAMESPACE", namespace and check_name(namespace, "namespace"))
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+class _Option(click.Option):
+    """Gives `--some-flag` the variable `GISILA_SOME_FLAG`. Click's own prefix would add the command's name."""
+
+    def __init__(self, declarations: Sequence[str], **settings: Any) -> None:
+        settings.setdefault("show_default", bool(settings.get("default")))
+        super().__init__(declarations, show_envvar=True, **settings)
+        self.envvar = "GISILA_" + max(self.opts, key=len).lstrip("-").replace("-", "_").upper()
 
 
-def _export(variable: str, value: str | None) -> str | None:
-    """The user's `GisilaQueue.from_env()`, and any child process, must see what the flag says."""
-    if value:
-        os.environ[variable] = value
-    return value or None
+class _Duration(click.ParamType[timedelta]):
+    """Written like `1h30m`."""
+
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> timedelta:
+        try:
+            return value if isinstance(value, timedelta) else parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
 
 
-def _parse_duration(value: str | timedelta) -> timedelta:
-    try:
-        return value if isinstance(value, timedelta) else parse_duration(value)
-    except ValueError as error:
-        raise typer.BadParameter(str(error)) from None
+option = partial(click.option, cls=_Option)
+DURATION = _Duration()
 
 
-def duration_option(description: str, default: str | bool = False) -> Any:
-    """For a `timedelta` that is written like `1h30m`. `default` is what the help shows."""
-    return typer.Option(parser=_parse_duration, metavar="DURATION", help=description, show_default=default)
+def _export_url(_ctx: click.Context, _param: click.Parameter, url: str | None) -> None:
+    if url:
+        os.environ["GISILA_REDIS_URL"] = url
 
 
-RedisUrl = Annotated[
-    str | None,
-    typer.Option(envvar="GISILA_REDIS_URL", callback=_export_url, metavar="URL", help="Like redis://127.0.0.1:6379/0."),
-]
-Namespace = Annotated[
-    str | None,
-    typer.Option(
-        envvar="GISILA_NAMESPACE", callback=_export_namespace, metavar="NAME", help="The prefix of Redis keys."
-    ),
-]
-LogFormat = Annotated[Literal["text", "json"], typer.Option(case_sensitive=False, help="For people or for programs.")]
-LogLevel = Annotated[
-    Literal["debug", "info", "warning", "error"], typer.Option(case_sensitive=False, help="The least that is logged.")
-]
-HttpPort = Annotated[
-    int | None, typer.Option(min=1, max=65535, metavar="PORT", help="Serve /livez, /readyz and /metrics on this port.")
-]
+def _export_namespace(_ctx: click.Context, _param: click.Parameter, namespace: str | None) -> None:
+    if namespace:
+        try:
+            os.environ["GISILA_NAMESPACE"] = check_name(namespace, "namespace")
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+
+def redis_options(command: F) -> F:
+    """Set their variables, so that the user's `GisilaQueue.from_env()` and any child process see what they say."""
+    exported = partial(option, expose_value=False)
+    url = exported("--redis-url", callback=_export_url, metavar="URL", help="Like redis://127.0.0.1:6379/0.")
+    namespace = exported("--namespace", callback=_export_namespace, metavar="NAME", help="The prefix of Redis keys.")
+    return url(namespace(command))
+
+
+def probes_option(flag: str) -> Callable[[F], F]:
+    return option(
+        flag, type=click.IntRange(1, 65535), metavar="PORT", help="Serve /livez, /readyz and /metrics on this port."
+    )
+
+
+log_format_option = option(
+    "--log-format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="For people or for programs.",
+)
+log_level_option = option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="info",
+    help="The least that is logged.",
+)

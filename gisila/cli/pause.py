@@ -1,33 +1,30 @@
 """`gisila pause`"""
 
-from typing import Annotated
+import click
 
-import typer
-
-from gisila.cli.operating import JsonFlag, connect, report
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import connect, json_option, report
+from gisila.cli.options import option, redis_options
 from gisila.cli.output import CommandError
 from gisila.operating.pausing import Kind, set_paused
 
-Queue = Annotated[str | None, typer.Option(metavar="NAME", help="Every task in this queue.")]
-Task = Annotated[str | None, typer.Option(metavar="NAME", help="This task, in every queue.")]
-Schedule = Annotated[str | None, typer.Option(metavar="NAME", help="This schedule.")]
+queue_option = option("--queue", metavar="NAME", help="Every task in this queue.")
+task_option = option("--task", metavar="NAME", help="This task, in every queue.")
+schedule_option = option("--schedule", metavar="NAME", help="This schedule.")
 
 
-def command(
-    queue: Queue = None,
-    task: Task = None,
-    schedule: Schedule = None,
-    force: Annotated[bool, typer.Option("--force", help="Pause a queue or task that has not been seen yet.")] = False,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@queue_option
+@task_option
+@schedule_option
+@option("--force", is_flag=True, help="Pause a queue or task that has not been seen yet.")
+@json_option
+@redis_options
+def command(queue: str | None, task: str | None, schedule: str | None, force: bool, as_json: bool) -> None:
     """Start no more runs of a queue, a task or a schedule, until `gisila resume`.
 
     Running tasks finish and producers go on. The pause is kept in Redis, so it outlasts restarts and a GitOps sync.
     """
-    change_one({"queue": queue, "task": task, "schedule": schedule}, paused=True, force=force, as_json=json)
+    change_one({"queue": queue, "task": task, "schedule": schedule}, paused=True, force=force, as_json=as_json)
 
 
 def change_one(names: dict[Kind, str | None], *, paused: bool, force: bool, as_json: bool) -> None:

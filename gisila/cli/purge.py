@@ -4,12 +4,11 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Annotated
 
-import typer
+import click
 
-from gisila.cli.operating import JsonFlag, Yes, confirm, connect, progress, report
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import confirm, connect, json_option, progress, report, yes_option
+from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.names import check_name
 from gisila.operating.pausing import doubt_about
@@ -19,13 +18,12 @@ from gisila.store.purge import purge
 from gisila.store.samples import backlog_of
 
 
-def command(
-    queue: Annotated[str, typer.Argument(metavar="QUEUE", help="The queue to empty.")],
-    yes: Yes = False,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@click.argument("queue", help="The queue to empty.")
+@yes_option
+@json_option
+@redis_options
+def command(queue: str, yes: bool, as_json: bool) -> None:
     """Revoke every task that is ready, delayed or held in a queue. Running tasks go on. Ctrl-C stops early."""
     store = connect()
     if doubt := store.run_sync(doubt_about("queue", check_name(queue, "queue"))):
@@ -38,7 +36,7 @@ def command(
             purged = store.run_sync(purge(queue, on_progress, is_interrupted))
         if is_interrupted():
             raise CommandError(f"stopped after purging {purged:,} of {counted(waiting, 'task')}")
-    report(json, {"queue": queue, "purged": purged}, f"Purged {counted(purged, 'task')} from {queue}.")
+    report(as_json, {"queue": queue, "purged": purged}, f"Purged {counted(purged, 'task')} from {queue}.")
 
 
 @contextmanager

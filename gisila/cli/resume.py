@@ -1,17 +1,18 @@
 """`gisila resume`"""
 
-from gisila.cli.operating import JsonFlag
-from gisila.cli.options import Namespace, RedisUrl
-from gisila.cli.pause import Queue, Schedule, Task, change_one
+import click
+
+from gisila.cli.operating import json_option
+from gisila.cli.options import redis_options
+from gisila.cli.pause import change_one, queue_option, schedule_option, task_option
 
 
-def command(
-    queue: Queue = None,
-    task: Task = None,
-    schedule: Schedule = None,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@queue_option
+@task_option
+@schedule_option
+@json_option
+@redis_options
+def command(queue: str | None, task: str | None, schedule: str | None, as_json: bool) -> None:
     """End a pause. A schedule goes on from its next slot."""
-    change_one({"queue": queue, "task": task, "schedule": schedule}, paused=False, force=False, as_json=json)
+    change_one({"queue": queue, "task": task, "schedule": schedule}, paused=False, force=False, as_json=as_json)

@@ -1,23 +1,22 @@
 """`gisila revoke`"""
 
-from typing import Annotated
+from collections.abc import Sequence
 
-import typer
+import click
 
-from gisila.cli.operating import JsonFlag, Yes, confirm, connect, report
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import confirm, connect, json_option, report, yes_option
+from gisila.cli.options import redis_options
 from gisila.operating.tasks import check_task_id
 from gisila.operating.words import counted
 from gisila.store import control
 
 
-def command(
-    ids: Annotated[list[str], typer.Argument(metavar="ID", help="The tasks.")],
-    yes: Yes = False,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@click.argument("ids", nargs=-1, required=True, metavar="ID...", help="The tasks.")
+@yes_option
+@json_option
+@redis_options
+def command(ids: Sequence[str], yes: bool, as_json: bool) -> None:
     """Revoke tasks. One that waits will not run, and one that runs sees ctx.is_revoked."""
     ids = [check_task_id(each) for each in dict.fromkeys(ids)]
     store = connect()
@@ -26,4 +25,4 @@ def command(
     for task_id in ids:
         outcome["revoked" if store.run_sync(control.revoke(task_id)) else "finished"].append(task_id)
     finished = f" {len(outcome['finished']):,} had already finished." if outcome["finished"] else ""
-    report(json, outcome, f"Revoked {counted(len(outcome['revoked']), 'task')}.{finished}")
+    report(as_json, outcome, f"Revoked {counted(len(outcome['revoked']), 'task')}.{finished}")

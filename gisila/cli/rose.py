@@ -3,34 +3,41 @@
 import logging
 import signal
 import threading
-from typing import Annotated
 
-import typer
+import click
 
 from gisila.cli.operating import connect
-from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl
+from gisila.cli.options import log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.logs import configure_logging
 from gisila.rose.settings import USUAL_PORT, Settings
 
 log = logging.getLogger("gisila.rose")
 
 
+@click.command()
+@option("--host", default="127.0.0.1", metavar="ADDRESS", help="Any but loopback needs a password.")
+@option("--port", type=click.IntRange(0, 65535), default=USUAL_PORT, metavar="NUMBER", help="0 is any free one.")
+@option("--rose-password", default="", help="Prefer the variable: other users can see a process's arguments.")
+@option(
+    "--allowed-hosts",
+    default="",
+    metavar="A,B",
+    help="Names that browsers reach it by, besides localhost and addresses.",
+)
+@option("--read-only", is_flag=True, help="Show everything and change nothing.")
+@probes_option("--probe-port")  # not --http-port: a beat pod sets that variable, and Rose can be started in one
+@redis_options
+@log_format_option
+@log_level_option
 def command(
-    host: Annotated[str, typer.Option(metavar="ADDRESS", help="Any but loopback needs a password.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="NUMBER", help="0 is any free one.")] = USUAL_PORT,
-    rose_password: Annotated[
-        str, typer.Option(metavar="TEXT", help="Prefer the variable: other users can see a process's arguments.")
-    ] = "",
-    allowed_hosts: Annotated[
-        str, typer.Option(metavar="A,B", help="Names that browsers reach it by, besides localhost and addresses.")
-    ] = "",
-    read_only: Annotated[bool, typer.Option("--read-only", help="Show everything and change nothing.")] = False,
-    # Not --http-port: a beat pod sets that variable, and Rose can be started in one.
-    probe_port: HttpPort = None,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-    log_format: LogFormat = "text",
-    log_level: LogLevel = "info",
+    host: str,
+    port: int,
+    rose_password: str,
+    allowed_hosts: str,
+    read_only: bool,
+    probe_port: int | None,
+    log_format: str,
+    log_level: str,
 ) -> None:
     """Serve Rose, the web dashboard."""
     from gisila.probes import serve_probes

@@ -1,12 +1,12 @@
 """`gisila schedules`"""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import get_args
 
-import typer
+import click
 
-from gisila.cli.operating import JsonFlag, connect, print_json
-from gisila.cli.options import Namespace, RedisUrl
+from gisila.cli.operating import connect, json_option, print_json
+from gisila.cli.options import option, redis_options
 from gisila.cli.table import fields, table
 from gisila.instants import from_epoch_ms
 from gisila.operating import timetable
@@ -17,22 +17,21 @@ from gisila.store.schedule_state import ScheduleState
 _COMING = 5
 
 
-def command(
-    name: Annotated[str | None, typer.Argument(metavar="NAME", help="Show this one, with its recent runs.")] = None,
-    only: Annotated[timetable.Only | None, typer.Option(help="List only those in this trouble.")] = None,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@click.argument("name", required=False, help="Show this one, with its recent runs.")
+@option("--only", type=click.Choice(get_args(timetable.Only)), help="List only those in this trouble.")
+@json_option
+@redis_options
+def command(name: str | None, only: timetable.Only | None, as_json: bool) -> None:
     """List the schedules, from resources and from code, with their last and next runs."""
     store = connect()
     now = store.run_sync(schedules.read_clock()).now
     if name is not None:
-        _show(store, store.run_sync(schedules.find_schedule(name)), now, json)
+        _show(store, store.run_sync(schedules.find_schedule(name)), now, as_json)
         return
     ids = store.run_sync(timetable.matching_ids("", only, now))
     states = list(filter(None, store.run_sync(schedules.read_schedules(ids))))
-    if json:
+    if as_json:
         print_json([timetable.describe(state, now) for state in states])
     else:
         print("\n".join(_list(states, now)) if states else f"No {only + ' ' if only else ''}schedules.")

@@ -1,14 +1,14 @@
 """`gisila send`"""
 
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import Any
 
+import click
 import msgspec
-import typer
 
 from gisila.app import GisilaQueue
-from gisila.cli.operating import JsonFlag, connect, print_json, report
-from gisila.cli.options import Namespace, RedisUrl, duration_option
+from gisila.cli.operating import connect, json_option, print_json, report
+from gisila.cli.options import DURATION, option, redis_options
 from gisila.cli.output import CommandError
 from gisila.errors import TaskFailed
 from gisila.message import UNREADABLE
@@ -16,27 +16,37 @@ from gisila.operating.tasks import doubt_about_task, parse_arguments
 from gisila.result import AsyncResult
 
 
+@click.command()
+@click.argument("task", help="Its name, like math.add.")
+@click.argument(
+    "values", nargs=-1, metavar="[VALUE]...", help="Its arguments. Each is JSON, or else it is taken as a string."
+)
+@option("--args", default="", metavar="JSON", help="The arguments as one list, in place of VALUEs.")
+@option("--kwargs", default="", metavar="JSON", help='Keyword arguments, like {"unit": "kg"}.')
+@option("--queue", metavar="NAME", help="Default: the task's own.")
+@option("--countdown", type=DURATION, help="Start it after this long.")
+@option("--expires", type=DURATION, help="Drop it if it has not started by then.")
+@option("--max-retries", type=click.IntRange(min=0), metavar="N", help="Default: the task's own.")
+@option("--dedupe-key", metavar="KEY", help="Send nothing while an unfinished task has this key.")
+@option("--wait", is_flag=True, help="Print its result, or fail as it did.")
+@option("--timeout", type=DURATION, default="1m", help="How long --wait waits.")
+@option("--force", is_flag=True, help="Send it even if no worker knows the task.")
+@json_option
+@redis_options
 def command(
-    task: Annotated[str, typer.Argument(metavar="TASK", help="Its name, like math.add.")],
-    values: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="VALUE", help="Its arguments. Each is JSON, or else it is taken as a string."),
-    ] = None,
-    args: Annotated[str, typer.Option(metavar="JSON", help="The arguments as one list, in place of VALUEs.")] = "",
-    kwargs: Annotated[str, typer.Option(metavar="JSON", help='Keyword arguments, like {"unit": "kg"}.')] = "",
-    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the task's own.")] = None,
-    countdown: Annotated[timedelta | None, duration_option("Start it after this long.")] = None,
-    expires: Annotated[timedelta | None, duration_option("Drop it if it has not started by then.")] = None,
-    max_retries: Annotated[int | None, typer.Option(min=0, metavar="N", help="Default: the task's own.")] = None,
-    dedupe_key: Annotated[
-        str | None, typer.Option(metavar="KEY", help="Send nothing while an unfinished task has this key.")
-    ] = None,
-    wait: Annotated[bool, typer.Option("--wait", help="Print its result, or fail as it did.")] = False,
-    timeout: Annotated[timedelta, duration_option("How long --wait waits.", "1m")] = timedelta(minutes=1),
-    force: Annotated[bool, typer.Option("--force", help="Send it even if no worker knows the task.")] = False,
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
+    task: str,
+    values: tuple[str, ...],
+    args: str,
+    kwargs: str,
+    queue: str | None,
+    countdown: timedelta | None,
+    expires: timedelta | None,
+    max_retries: int | None,
+    dedupe_key: str | None,
+    wait: bool,
+    timeout: timedelta,
+    force: bool,
+    as_json: bool,
 ) -> None:
     """Send one task and print its id: gisila send math.add 2 3 --wait
 
@@ -50,7 +60,7 @@ def command(
         raise CommandError(f"{doubt} (--force sends it anyway)")
     result = GisilaQueue(store).send_sync(
         task,
-        [*listed, *map(_value_of, values or ())],
+        [*listed, *map(_value_of, values)],
         keywords,
         queue=queue,
         countdown=countdown,
@@ -59,9 +69,9 @@ def command(
         dedupe_key=dedupe_key,
     )
     if wait:
-        _print_result(result, timeout, json)
+        _print_result(result, timeout, as_json)
     else:
-        report(json, {"id": result.id, "duplicate": result.is_duplicate}, result.id)
+        report(as_json, {"id": result.id, "duplicate": result.is_duplicate}, result.id)
 
 
 def _value_of(text: str) -> Any:

@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
-from typing import Annotated
 
-import typer
+import click
 
-from gisila.cli.operating import JsonFlag, connect, print_json
-from gisila.cli.options import Namespace, RedisUrl, duration_option
+from gisila.cli.operating import connect, json_option, print_json
+from gisila.cli.options import DURATION, option, redis_options
 from gisila.cli.table import table
 from gisila.errors import StoreUnavailable
 from gisila.operating.model import Problem, Status
@@ -22,24 +21,23 @@ _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 _SHORTEST_INTERVAL = 0.1
 
 
-def command(
-    watch: Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until Ctrl-C.")] = False,
-    interval: Annotated[timedelta, duration_option("How often --watch looks.", "2s")] = timedelta(seconds=2),
-    json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@option("--watch", "-w", is_flag=True, help="Keep it up to date until Ctrl-C.")
+@option("--interval", type=DURATION, default="2s", help="How often --watch looks.")
+@json_option
+@redis_options
+def command(watch: bool, interval: timedelta, as_json: bool) -> None:
     """Show what is stuck and why, then the queues, the workers and the beat."""
     store = connect()
-    with suppress(KeyboardInterrupt), _screen(redraws=watch and not json and sys.stdout.isatty()) as show:
+    with suppress(KeyboardInterrupt), _screen(redraws=watch and not as_json and sys.stdout.isatty()) as show:
         while True:
             try:
                 status = store.run_sync(read_status(store))
-                print_json(status) if json else show(_describe(status))
+                print_json(status) if as_json else show(_describe(status))
             except StoreUnavailable as error:
                 if not watch:
                     raise
-                print_json({"error": str(error)}) if json else show([f"error: {printable(str(error))}"])
+                print_json({"error": str(error)}) if as_json else show([f"error: {printable(str(error))}"])
             if not watch:
                 return
             time.sleep(max(interval.total_seconds(), _SHORTEST_INTERVAL))
@@ -48,7 +46,7 @@ def command(
 @contextmanager
 def _screen(*, redraws: bool) -> Iterator[Callable[[list[str]], None]]:
     if not redraws:
-        yield lambda lines: typer.echo("\n".join(lines) + "\n")  # which drops the colours in a pipe
+        yield lambda lines: click.echo("\n".join(lines) + "\n")  # which drops the colours in a pipe
         return
     from rich.live import Live
     from rich.text import Text
@@ -75,7 +73,7 @@ def _describe(status: Status) -> list[str]:
 
 
 def _problem(problem: Problem) -> list[str]:
-    level = typer.style(f"{problem.level:8}", fg=_COLOURS[problem.level], bold=True)
+    level = click.style(f"{problem.level:8}", fg=_COLOURS[problem.level], bold=True)
     return [f"{level} {printable(problem.text)}", *([f"{'':8} {printable(problem.advice)}"] if problem.advice else [])]
 
 

@@ -2,12 +2,12 @@
 
 import time
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Literal
 
-import typer
+import click
 
-from gisila.cli.operating import JsonFlag, connect, report
-from gisila.cli.options import Namespace, RedisUrl, duration_option
+from gisila.cli.operating import connect, json_option, report
+from gisila.cli.options import DURATION, option, redis_options
 from gisila.store import Store
 from gisila.store.schedule_state import ScheduleState, scope_of
 from gisila.store.schedules import beat_leaders, find_schedule, read_schedules, trigger_schedule
@@ -15,15 +15,12 @@ from gisila.store.schedules import beat_leaders, find_schedule, read_schedules, 
 Result = Literal["enqueued", "skipped", "waiting", "removed"]
 
 
-def command(
-    schedule: Annotated[str, typer.Argument(metavar="SCHEDULE", help="A BeatSchedule, or an entry of a Beat.")],
-    wait: Annotated[timedelta, duration_option("How long to wait for the beat to take it.", "3s")] = timedelta(
-        seconds=3
-    ),
-    as_json: JsonFlag = False,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-) -> None:
+@click.command()
+@click.argument("schedule", help="A BeatSchedule, or an entry of a Beat.")
+@option("--wait", type=DURATION, default="3s", help="How long to wait for the beat to take it.")
+@json_option
+@redis_options
+def command(schedule: str, wait: timedelta, as_json: bool) -> None:
     """Run a schedule once, now, even if it is suspended or paused. Its slots stay as they are.
 
     Exits with 1 if there will be no run, as when concurrencyPolicy is Forbid and the last run is not over.
@@ -38,7 +35,7 @@ def command(
     facts = {"schedule": state.id, "task": state.task, "id": task_id, "result": result}
     report(as_json, facts, f"{state.name}: {words}")
     if result in ("skipped", "removed"):
-        raise typer.Exit(1)
+        click.get_current_context().exit(1)
 
 
 def _follow(store: Store, state: ScheduleState, task_id: str, deadline: float) -> tuple[Result, str]:

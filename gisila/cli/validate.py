@@ -2,10 +2,10 @@ import json
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from gisila.cli.options import option
 from gisila.cli.output import CommandError
 from gisila.resources import ScheduleResource
 from gisila.resources.schedule import EARLIEST, LATEST
@@ -20,35 +20,36 @@ def _parse_time(text: str) -> datetime:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise typer.BadParameter("write a time like 2030-01-31 or 2030-01-31T09:00+01:00") from None
+        raise click.BadParameter("write a time like 2030-01-31 or 2030-01-31T09:00+01:00") from None
     moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
     if not EARLIEST <= moment <= LATEST:
-        raise typer.BadParameter(f"must be between the years {EARLIEST.year} and {LATEST.year}")
+        raise click.BadParameter(f"must be between the years {EARLIEST.year} and {LATEST.year}")
     return moment
 
 
-def command(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="PATH...", help="Files and folders, or - for standard input.")
-    ] = None,
-    runs: Annotated[int, typer.Option(min=0, max=50, help="How many next runs to show for each schedule.")] = 3,
-    after: Annotated[
-        datetime | None,
-        typer.Option(parser=_parse_time, metavar="TIME", help="Show the runs after this time (UTC unless it says)."),
-    ] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
-    # Every command takes these two, so that a script can pass them to all. This one reaches no Redis.
-    redis_url: Annotated[str | None, typer.Option(hidden=True)] = None,
-    namespace: Annotated[str | None, typer.Option(hidden=True)] = None,
-) -> None:
+@click.command()
+@click.argument(
+    "paths",
+    nargs=-1,
+    type=click.Path(path_type=Path),
+    metavar="[PATH]...",
+    help="Files and folders, or - for standard input.",
+)
+@option("--runs", type=click.IntRange(0, 50), default=3, help="How many next runs to show for each schedule.")
+@option("--after", type=_parse_time, metavar="TIME", help="Show the runs after this time (UTC unless it says).")
+@option("--strict", is_flag=True, help="Fail on warnings too.")
+@option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+# Every command takes these two, so that a script can pass them to all. This one reaches no Redis.
+@option("--redis-url", hidden=True, expose_value=False)
+@option("--namespace", hidden=True, expose_value=False)
+def command(paths: tuple[Path, ...], runs: int, after: datetime | None, strict: bool, as_json: bool) -> None:
     """Check manifests offline, and show each schedule in words with its next runs.
 
     Exits with 1 if the API server would refuse a resource or the operator would stall it. Other kinds are passed over.
     """
     if not paths and sys.stdin.isatty():
         raise CommandError("name the files or folders to check, or pipe manifests in")
-    manifests = load_manifests(paths or [STDIN])
+    manifests = load_manifests(list(paths) or [STDIN])
     findings = sorted([*manifests.findings, *find_slips(manifests)], key=lambda each: (each.file, each.line or 0))
     now = after or datetime.now(UTC).replace(microsecond=0)
     previews = [preview(each.resource, now, runs) for each in manifests.of_kind(ScheduleResource)]
@@ -63,7 +64,7 @@ def command(
     else:
         _print_report(previews, findings, manifests.count)
     if manifests.errors or (strict and findings):
-        raise typer.Exit(1)
+        click.get_current_context().exit(1)
 
 
 def _print_report(previews: list[Preview], findings: list[Finding], resources: int) -> None:

@@ -10,13 +10,13 @@ import threading
 from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any, get_args
 
-import typer
+import click
 
 from gisila.app import GisilaQueue
 from gisila.cli.loading import load
-from gisila.cli.options import HttpPort, LogFormat, LogLevel, Namespace, RedisUrl, duration_option
+from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.cli.output import print_error
 from gisila.logs import configure_logging
 from gisila.probes import serve_probes
@@ -28,33 +28,51 @@ from gisila.worker.worker import WorkerWedged
 log = logging.getLogger("gisila.worker")
 
 
+@click.command()
+@click.argument("app", metavar="MODULE:APP", help="Where the GisilaQueue is, like shop:app.")
+@option("--queues", default="default", metavar="A,B", help="The queues to take tasks from.")
+@option(
+    "--queue-order",
+    type=click.Choice(get_args(QueueOrder), case_sensitive=False),
+    default="Priority",
+    help="Earlier queues first, or a share for each.",
+)
+@option("--concurrency", default=16, help="How many tasks run at once.")
+@option("--drain-timeout", type=DURATION, default="30s", help="How long running tasks may take after SIGTERM.")
+@option("--lease", type=DURATION, default="15s", help="How long a silent worker keeps its tasks.")
+@option(
+    "--unknown-task-wait",
+    type=DURATION,
+    default="1h",
+    help="How long a task that this image cannot run waits for another.",
+)
+@option("--events", is_flag=True, help="Report lifecycle events.")
+@option("--pool", default="", help="The WorkerPool that this worker belongs to.")
+@option("--pod", default="", help="The pod that this worker runs in.")
+@option(
+    "--termination-log",
+    type=click.Path(path_type=Path),
+    help="The container's termination message, where a killed worker leaves its id.",
+)
+@redis_options
+@probes_option("--http-port")
+@log_format_option
+@log_level_option
 def command(
-    app: Annotated[str, typer.Argument(metavar="MODULE:APP", help="Where the GisilaQueue is, like shop:app.")],
-    queues: Annotated[str, typer.Option(metavar="A,B", help="The queues to take tasks from.")] = "default",
-    queue_order: Annotated[
-        QueueOrder, typer.Option(case_sensitive=False, help="Earlier queues first, or a share for each.")
-    ] = "Priority",
-    concurrency: Annotated[int, typer.Option(help="How many tasks run at once.")] = 16,
-    drain_timeout: Annotated[
-        timedelta, duration_option("How long running tasks may take after SIGTERM.", "30s")
-    ] = timedelta(seconds=30),
-    lease: Annotated[timedelta, duration_option("How long a silent worker keeps its tasks.", "15s")] = timedelta(
-        seconds=15
-    ),
-    unknown_task_wait: Annotated[
-        timedelta, duration_option("How long a task that this image cannot run waits for another.", "1h")
-    ] = timedelta(hours=1),
-    events: Annotated[bool, typer.Option("--events", help="Report lifecycle events.")] = False,
-    pool: Annotated[str, typer.Option(help="The WorkerPool that this worker belongs to.")] = "",
-    pod: Annotated[str, typer.Option(help="The pod that this worker runs in.")] = "",
-    termination_log: Annotated[
-        Path | None, typer.Option(help="The container's termination message, where a killed worker leaves its id.")
-    ] = None,
-    redis_url: RedisUrl = None,
-    namespace: Namespace = None,
-    http_port: HttpPort = None,
-    log_format: LogFormat = "text",
-    log_level: LogLevel = "info",
+    app: str,
+    queues: str,
+    queue_order: QueueOrder,
+    concurrency: int,
+    drain_timeout: timedelta,
+    lease: timedelta,
+    unknown_task_wait: timedelta,
+    events: bool,
+    pool: str,
+    pod: str,
+    termination_log: Path | None,
+    http_port: int | None,
+    log_format: str,
+    log_level: str,
 ) -> None:
     """Run tasks. SIGTERM or Ctrl-C drains; a second one hands running tasks back at once."""
     configure_logging(log_format, log_level)

@@ -2,9 +2,21 @@ import re
 
 import pytest
 
+from gisila import GisilaQueue
 from gisila.cli import COMMANDS, run
+from gisila.store import Store
 from gisila.terminal import printable
 from tests.support.command import gisila
+from tests.support.redis_server import free_port
+from tests.support.workers import WorkerProcess
+
+TASKS = """
+import sys
+from gisila import GisilaQueue
+
+app = GisilaQueue.from_env()
+app.task("modules", lambda: list(sys.modules))
+"""
 
 
 def imported_by(*arguments):
@@ -21,9 +33,25 @@ def test_help_lists_every_command(capsys):
 def test_help_and_a_worker_load_nothing_that_they_do_not_use():
     heavy = {"rich", "yaml", "fakeredis", "kopf", "kubernetes"}
     for_help = imported_by("--help")
-    assert "typer" in for_help
+    assert "click" in for_help
     assert for_help & (heavy | {"redis", "msgspec"}) == set()
     assert imported_by("worker", "--help") & heavy == set()
+
+
+def test_a_worker_that_has_started_has_loaded_no_heavy_library(tmp_path, redis_url, namespace):
+    (tmp_path / "tasks.py").write_text(TASKS)
+    store = Store.connect(redis_url, namespace)
+    with WorkerProcess(tmp_path, "tasks:app", redis_url, namespace, "--http-port", str(free_port())):
+        loaded = set(GisilaQueue(store).send_sync("modules").get_sync(60))
+    store.close_sync()
+    assert "gisila.worker" in loaded
+    assert loaded & {"pydantic", "rich", "yaml", "fakeredis", "starlette", "prometheus_client"} == set()
+
+
+def test_ctrl_c_ends_a_command_with_the_usual_status_and_no_error(tmp_path):
+    (tmp_path / "slow.py").write_text("raise KeyboardInterrupt")
+    done = gisila("worker", "slow:app", cwd=tmp_path)
+    assert (done.returncode, done.stderr.strip()) == (130, "")
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -38,7 +66,7 @@ def test_every_flag_has_a_variable(name, capsys):
 @pytest.mark.parametrize(
     ("arguments", "variables", "words"),
     [
-        (["wroker"], {}, "Did you mean 'worker'?"),
+        (["wroker"], {}, "Did you mean 'worker'"),
         (["worker", "a:b", "--lease", "15"], {}, "'15' is not a duration"),
         (["worker", "a:b"], {"GISILA_LEASE": "soon"}, "GISILA_LEASE"),
         (["--namespace", "a b", "worker", "a:b"], {}, "not a valid namespace name"),
