@@ -1,9 +1,11 @@
 """/livez, /readyz and /metrics, served from a thread so that they answer while the event loop is busy."""
 
+import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from typing import TYPE_CHECKING
 
 from gisila.errors import GisilaError
@@ -52,7 +54,7 @@ def serve_probes(
             pass
 
     try:
-        server = ThreadingHTTPServer(("", port), Handler)
+        server = _Server(port, Handler)
     except OSError as error:
         raise GisilaError(f"probes and metrics cannot be served on port {port}: {error.strerror}") from None
     with server:
@@ -61,6 +63,27 @@ def serve_probes(
             yield
         finally:
             server.shutdown()
+
+
+class _Server(ThreadingTCPServer):
+    """On IPv4 and, if the machine has it, IPv6. Not an HTTPServer, which waits for DNS to learn its own name."""
+
+    allow_reuse_address = True
+    daemon_threads = True
+
+    def __init__(self, port: int, handler: type[BaseHTTPRequestHandler]) -> None:
+        self.address_family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
+        super().__init__(("", port), handler)
+
+    def server_bind(self) -> None:
+        if self.address_family == socket.AF_INET6:
+            self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+        super().server_bind()
+
+    def shutdown(self) -> None:
+        with suppress(OSError):  # on Linux this wakes the thread; elsewhere it stops at its next poll
+            self.socket.shutdown(socket.SHUT_RDWR)
+        super().shutdown()
 
 
 def _scrape(metrics: Metrics, namespace: str) -> tuple[bytes, str]:
