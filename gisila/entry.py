@@ -1,5 +1,6 @@
 """One periodic task, whether it comes from code or mirrors a BeatSchedule resource."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import datetime
@@ -8,7 +9,7 @@ from zlib import crc32
 
 from gisila.durations import Duration, format_duration, to_milliseconds
 from gisila.errors import ArgumentError
-from gisila.instants import from_epoch_ms, to_epoch_ms
+from gisila.instants import EARLIEST, LATEST, from_epoch_ms, to_epoch_ms, to_utc
 from gisila.names import check_name
 from gisila.schedule import CalendarSchedule, IntervalSchedule, Schedule
 from gisila.slots import has_slots, slot_after
@@ -110,6 +111,10 @@ class BeatEntry:
     def _check_arguments(self) -> None:
         if not isinstance(self.schedule, Schedule):
             raise TypeError(f"schedule must be a Schedule, such as Schedule.every(60), not {self.schedule!r}")
+        if inspect.iscoroutinefunction(self.schedule.is_due):  # its coroutine would count as true on every tick
+            raise TypeError(f"{type(self.schedule).__name__}.is_due must be a plain def, not async def")
+        if not isinstance(self.suspend, bool):
+            raise TypeError(f"suspend must be True or False, not {self.suspend!r}")
         if not isinstance(self.args, list | tuple):
             raise TypeError(f"args must be a list or a tuple, not {type(self.args).__name__}")
         if not isinstance(self.kwargs, Mapping | None):
@@ -124,6 +129,9 @@ class BeatEntry:
             )
         if self.max_retries is not None and (type(self.max_retries) is not int or self.max_retries < 0):
             raise ArgumentError(f"max_retries must be a whole number, 0 or more, not {self.max_retries!r}")
+        for name, moment in (("start_at", self.start_at), ("last_run", self.last_run)):
+            if moment is not None and not EARLIEST <= to_utc(moment, name) <= LATEST:
+                raise ArgumentError(f"{name} must be between the years {EARLIEST.year} and {LATEST.year}")
         if not has_slots(self.schedule) and (self.catch_up or self.starting_deadline is not None):
             raise ArgumentError(
                 f"catch_up and starting_deadline apply to slots, and {type(self.schedule).__name__} has only is_due"
@@ -155,4 +163,7 @@ class MirroredEntry:
 
 
 def _optional_milliseconds(duration: Duration | None, name: str) -> int | None:
-    return None if duration is None else to_milliseconds(duration, name)
+    milliseconds = None if duration is None else to_milliseconds(duration, name)
+    if milliseconds == 0:
+        raise ArgumentError(f"{name} must be longer than zero; for no limit, leave it out")
+    return milliseconds

@@ -1,7 +1,8 @@
 """The rules that say when a periodic task is due."""
 
 from abc import ABC, abstractmethod
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta, timezone
+from typing import cast
 from zoneinfo import ZoneInfo
 
 from gisila import cron, cron_syntax
@@ -10,6 +11,7 @@ from gisila.errors import ArgumentError
 from gisila.instants import to_utc
 from gisila.zones import load_zone, local_zone
 
+Zone = str | ZoneInfo | timezone  # of the fixed offsets, only `datetime.UTC`
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -36,12 +38,12 @@ class Schedule(ABC):
         return IntervalSchedule(period)
 
     @staticmethod
-    def daily_at(hour: int, minute: int = 0, tz: str | ZoneInfo | None = None) -> "DailySchedule":
+    def daily_at(hour: int, minute: int = 0, tz: Zone | None = None) -> "DailySchedule":
         """`tz` is an IANA name. The default is this machine's zone."""
         return DailySchedule(hour, minute, tz)
 
     @staticmethod
-    def cron(expression: str, tz: str | ZoneInfo | None = None) -> "CronSchedule":
+    def cron(expression: str, tz: Zone | None = None) -> "CronSchedule":
         """`tz` is an IANA name. The default is this machine's zone."""
         return CronSchedule(expression, tz)
 
@@ -74,9 +76,10 @@ class IntervalSchedule(Schedule):
 class CalendarSchedule(Schedule):
     """A schedule whose slots are wall-clock times in a zone."""
 
-    def __init__(self, fields: str, tz: str | ZoneInfo | None) -> None:
+    def __init__(self, fields: str, tz: Zone | None) -> None:
         self.fields = fields
-        self.zone = local_zone() if tz is None else load_zone(tz.key if isinstance(tz, ZoneInfo) else tz)
+        name = tz.key if isinstance(tz, ZoneInfo) else "UTC" if tz == UTC else tz
+        self.zone = local_zone() if tz is None else load_zone(cast(str, name))  # which refuses anything else
 
     @abstractmethod
     def window_start(self, now: datetime) -> datetime:
@@ -94,7 +97,7 @@ class CalendarSchedule(Schedule):
 
 
 class DailySchedule(CalendarSchedule):
-    def __init__(self, hour: int, minute: int = 0, tz: str | ZoneInfo | None = None) -> None:
+    def __init__(self, hour: int, minute: int = 0, tz: Zone | None = None) -> None:
         for name, value, limit in (("hour", hour, 23), ("minute", minute, 59)):
             if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= limit:
                 raise ArgumentError(f"the {name} must be a whole number from 0 to {limit}, not {value!r}")
@@ -110,7 +113,7 @@ class DailySchedule(CalendarSchedule):
 
 
 class CronSchedule(CalendarSchedule):
-    def __init__(self, expression: str, tz: str | ZoneInfo | None = None) -> None:
+    def __init__(self, expression: str, tz: Zone | None = None) -> None:
         super().__init__(cron_syntax.normalize(expression), tz)
         self.expression = expression
 

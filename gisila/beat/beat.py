@@ -37,6 +37,9 @@ class Beat(Ticker):
     ) -> None:
         """The lock and the state store default to the app's Redis, and for an app in memory to none."""
         super().__init__(tick_interval, lock_ttl, id)
+        for given in (lock, state_store):
+            if isinstance(given, type):
+                raise TypeError(f"give an instance and not the class: {given.__name__}()")
         self.app = app
         self._entries: dict[str, BeatEntry] = {}
         self._given_lock = lock

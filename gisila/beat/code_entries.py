@@ -2,10 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from gisila.app import GisilaQueue
 from gisila.beat.locks import BeatLock, NoopBeatLock
+from gisila.beat.own_code import call_own
 from gisila.beat.source import Source
 from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore
 from gisila.beat.step import Step
@@ -14,9 +15,10 @@ from gisila.entry import BeatEntry
 from gisila.instants import from_epoch_ms, to_epoch_ms, to_utc
 from gisila.names import DEFAULT_QUEUE
 from gisila.store.schedule_state import Summary
-from gisila.store.schedules import read_rows
+from gisila.store.schedules import read_rows, schedule_ids
 from gisila.store.schedules_beat import register_entries, unregister_others
 
+_NAMED_IN_LOG = 10
 log = logging.getLogger("gisila.beat")
 
 
@@ -36,7 +38,8 @@ class CodeEntries(Source):
         self.lock = (app.beat_lock or NoopBeatLock()) if lock is None else lock
         self.state_store = state_store
         self.emits_events = app.emits_events
-        self.stores_last_run = type(state_store) is RedisBeatStateStore and state_store.is_in(store)
+        self.stores_last_run = type(state_store) is not NoopBeatStateStore
+        self._has_state_in_store = type(state_store) is RedisBeatStateStore and state_store.is_in(store)
         self.tick_time: datetime | None = None
         self._app = app
         self._entries = entries
@@ -60,7 +63,7 @@ class CodeEntries(Source):
         loaded = []
         for row in filter(None, rows):
             entry = self._entries[row.id]
-            if self.stores_last_run and row.last_run:
+            if self._has_state_in_store and row.last_run:
                 entry.last_run = max(row.last_run, entry.last_run or row.last_run)
             try:
                 message = self._app.build_message(entry.task_name, entry.args, entry.kwargs)
@@ -76,23 +79,51 @@ class CodeEntries(Source):
                 continue
             entry = step.tracked.entry
             entry.last_run = self._moment(step.last_run)
-            if not self.stores_last_run:
+            if not self._has_state_in_store:
                 try:
-                    await self.state_store.set_last_run(entry.name, entry.last_run)
+                    await call_own(self.state_store.set_last_run, entry.name, entry.last_run)
                 except Exception:
                     log.exception("%s was enqueued, but its state store did not take the time", entry.name)
 
+    async def check_standby(self) -> None:
+        if not self.has_lock_in_store:
+            return
+        known = set(await self.store.run(schedule_ids("code")))
+        if unknown := [name for name in self._entries if name not in known]:
+            names = ", ".join(unknown[:_NAMED_IN_LOG]) + (", ..." if unknown[_NAMED_IN_LOG:] else "")
+            log.warning("nothing fires %s: the leading beat has other entries, and a namespace has one leader", names)
+
     async def _register(self, names: Sequence[str], now: int) -> None:
-        summaries = {}
+        disputed = set() if self._has_state_in_store else await self._read_state_store(names)
+        summaries: dict[bool, dict[str, Summary]] = {False: {}, True: {}}
         for entry in map(self._entries.__getitem__, names):
-            if not self.stores_last_run and (stored := await self.state_store.get_last_run(entry.name)):
-                stored = to_utc(stored, f"the last run of {entry.name} in the state store")
-                entry.last_run = max(stored, entry.last_run or stored)
-            summaries[entry.name] = Summary.of(entry, self._app.route(entry.task_name, entry.queue) or None)
-        await self.store.run(register_entries(summaries, forget_cursors=not self.stores_last_run, now=now))
+            queue = self._app.route(entry.task_name, entry.queue) or None
+            summaries[entry.name in disputed][entry.name] = Summary.of(entry, queue)
+        for is_disputed, group in summaries.items():
+            await self.store.run(register_entries(group, forget_cursors=is_disputed, now=now))
         self._registered.update(names)
+
+    async def _read_state_store(self, names: Sequence[str]) -> set[str]:
+        """Gives the entries whose last run Redis remembers otherwise. For those, the state store decides.
+
+        The others keep their place in Redis, which also knows the slots that were missed, skipped or are still owed.
+        """
+        disputed = set()
+        for name, row in zip(names, await self.store.run(read_rows(names, "beat")), strict=True):
+            entry = self._entries[name]
+            if stored := await call_own(self.state_store.get_last_run, name):
+                stored = to_utc(stored, f"the last run of {name} in the state store")
+                entry.last_run = max(stored, entry.last_run or stored)
+            if not (self.stores_last_run and row and _is_same_run(row.last_run, entry.last_run)):
+                disputed.add(name)
+        return disputed
 
     def _moment(self, time: int) -> datetime:
         """A run at the time that `tick` was given keeps that time's microseconds."""
         given = self.tick_time
         return to_utc(given) if given and to_epoch_ms(given) == time else from_epoch_ms(time)
+
+
+def _is_same_run(one: datetime | None, other: datetime | None) -> bool:
+    """A database may keep only whole seconds."""
+    return abs(one - other) < timedelta(seconds=1) if one and other else one is other

@@ -66,6 +66,7 @@ def _window_start(entry: BeatEntry, clock: int) -> int:
 def _ask_schedule(entry: BeatEntry, last_run: int | None, clock: int) -> Plan:
     if entry.start_ms is not None and clock < entry.start_ms:
         return Plan(last_run)
-    if entry.schedule.is_due(None if last_run is None else from_epoch_ms(last_run), from_epoch_ms(clock)):
-        return Plan(clock, [clock], last_run=clock)
-    return Plan(last_run)
+    is_due = entry.schedule.is_due(None if last_run is None else from_epoch_ms(last_run), from_epoch_ms(clock))
+    if isinstance(is_due, tuple):  # Celery's is_due answers (due, seconds), which is always true
+        raise TypeError(f"{type(entry.schedule).__name__}.is_due must return True or False, not a tuple")
+    return Plan(clock, [clock], last_run=clock) if is_due else Plan(last_run)

@@ -29,6 +29,9 @@ class Source(ABC):
     async def begin(self, now: int) -> None:  # noqa: B027
         """Runs when this beat starts to lead, and when Redis has come back empty."""
 
+    async def check_standby(self) -> None:  # noqa: B027
+        """Runs once when another beat has led for a while."""
+
     @abstractmethod
     async def ids(self) -> Sequence[str]: ...
 

@@ -104,9 +104,11 @@ class Term:
         for due, tracked in self.agenda.take_planned(now + ahead_ms):
             try:
                 step = self._stepper.prepare(tracked, max(due, now))
-            except Exception:
-                log.exception("%s could not be evaluated", tracked.id)
-                step = None
+                tracked.error = None
+            except Exception as error:
+                if type(error) is not tracked.error:  # or a broken `is_due` would log a traceback on every tick
+                    log.exception("%s could not be evaluated", tracked.id)
+                step, tracked.error = None, type(error)
             if step:
                 self.agenda.make_ready(step)
             else:

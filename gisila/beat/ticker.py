@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from datetime import datetime
 
+from gisila.beat.own_code import call_own
 from gisila.beat.report import LEADER
 from gisila.beat.source import Source
 from gisila.beat.term import Deposed, Term
@@ -19,6 +20,7 @@ from gisila.store.schedules_beat import wait_for_edit
 
 _PREPARE_AHEAD_MS = 2000
 _STANDBY_SECONDS = 0.25  # between tries for a lock in Redis, and after an error
+_TURNS_TO_SETTLE = 12  # by then, a leader that started with this standby has made its entries known
 _LISTEN_SECONDS = 10
 _RELEASE_SECONDS = 2
 _STUCK_SECONDS = 120
@@ -35,6 +37,7 @@ class Ticker(ABC):
         self._term: Term | None = None
         self._renewed_at = self._polled_at = -math.inf
         self._progress_at = time.monotonic()
+        self._standby_turns = 0
         self._problem: str | None = "starting"
         self._is_ticking = self._is_stopping = self._must_look = False
         self._wake = asyncio.Event()
@@ -167,6 +170,7 @@ class Ticker(ABC):
         if not term or started >= self._renewed_at + self._renewal_seconds:
             term, self._must_look = await self._renew(source), True
         if not term:
+            await self._stand_by(source)
             return min(self._renewal_seconds, _STANDBY_SECONDS if source.has_lock_in_store else math.inf)
         if self._must_look:
             self._must_look = False
@@ -181,12 +185,20 @@ class Ticker(ABC):
         next_tick = min(self._renewed_at + self._renewal_seconds, self._polled_at + tick_seconds)
         return min((next_work - term.now()) / 1000, next_tick - time.monotonic())
 
+    async def _stand_by(self, source: Source) -> None:
+        self._standby_turns += 1
+        if self._standby_turns == 1:
+            log.info("%s stands by: another beat holds the lock", self.id)
+        elif self._standby_turns == _TURNS_TO_SETTLE:
+            await source.check_standby()
+
     async def _renew(self, source: Source) -> Term | None:
         was_leader, asked_at = self.is_leader, time.monotonic()
-        if not await source.lock.acquire(self.id, self.lock_ttl):
+        acquire, terms = source.lock.acquire, (self.id, self.lock_ttl)
+        if not await (acquire(*terms) if source.has_lock_in_store else call_own(acquire, *terms)):
             self._end_term("another beat holds the lock")
             return None
-        self._renewed_at = asked_at
+        self._renewed_at, self._standby_turns = asked_at, 0
         if not was_leader:  # another beat may have led since, so nothing that this one knew counts
             self._term = Term(source, self.id if source.has_lock_in_store else "")
             LEADER.labels(source.scope).set(1)

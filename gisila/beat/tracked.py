@@ -24,6 +24,7 @@ class Tracked:
     __slots__ = (
         "cursor",
         "entry",
+        "error",
         "id",
         "indexed",
         "is_held",
@@ -55,6 +56,7 @@ class Tracked:
         self.is_waiting = row.record.waiting
         self.triggers: list[Trigger] = row.record.pending
         self.indexed = row.due
+        self.error: type[Exception] | None = None  # of its last evaluation
         self.position: str = row.details[0].decode()
 
         stored = self.position.partition(" ")[2]

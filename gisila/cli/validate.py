@@ -7,8 +7,8 @@ import click
 
 from gisila.cli.options import option
 from gisila.cli.output import CommandError
+from gisila.instants import EARLIEST, LATEST
 from gisila.resources import ScheduleResource
-from gisila.resources.schedule import EARLIEST, LATEST
 from gisila.terminal import printable
 from gisila.validation.files import STDIN
 from gisila.validation.manifests import Finding, load_manifests

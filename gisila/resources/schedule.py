@@ -1,6 +1,5 @@
 """The BeatSchedule resource."""
 
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -9,6 +8,7 @@ from msgspec import Meta
 
 from gisila.durations import parse_duration
 from gisila.entry import BeatEntry, MirroredEntry, Recorded
+from gisila.instants import EARLIEST, LATEST
 from gisila.resources.base import GROUP, QueueRef, Resource, blaming, read_duration
 from gisila.resources.fields import (
     Duration,
@@ -28,7 +28,6 @@ from gisila.zones import load_zone
 
 TRIGGER_ANNOTATION = f"{GROUP}/trigger"
 # Far enough from the year 9999 that slots can be counted from any time between them.
-EARLIEST, LATEST = datetime(1900, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC)
 
 _TimeOfDay = Annotated[
     str, text(32, matching("^([01]?[0-9]|2[0-3]):[0-5][0-9]$", "must be a time of day from 00:00 to 23:59"))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gisila import ArgumentError, Beat, BeatEntry, GisilaQueue, NotConfigured, Router, Schedule
+from gisila import ArgumentError, Beat, BeatEntry, GisilaQueue, NoopBeatLock, NotConfigured, Router, Schedule
 from gisila.beat import MirroredBeat
 from gisila.instants import to_epoch_ms
 from gisila.store.catalog import KnownTask, publish_catalog
@@ -58,6 +58,8 @@ def test_mistakes_are_refused_when_the_entry_is_registered(app):
         beat.schedule("short", "math.add", Schedule.every(1), [1])
     with pytest.raises(ArgumentError, match="longer than zero"):
         Beat(app, tick_interval=0)
+    with pytest.raises(TypeError, match=r"NoopBeatLock\(\)"):
+        Beat(app, lock=NoopBeatLock)
     assert beat.entries == [entry]
 
 
@@ -131,11 +133,19 @@ async def test_an_entry_that_fails_is_logged_and_stops_no_other(beat, store, cap
         def is_due(self, last, now):
             raise RuntimeError("no calendar")
 
+    class LikeCelery(Schedule):
+        def is_due(self, last, now):
+            return False, 60
+
     beat.schedule("undecided", TASK, Broken())
+    beat.schedule("not-due", TASK, LikeCelery())
     beat.schedule("unsendable", TASK, Schedule.every(60)).args.append(object())
     beat.schedule("report", "fine", Schedule.every(60))
     await beat.tick(at("09:00"))
+    await beat.tick(at("09:00:01"))
     assert [message.task for message in sent(store)] == ["fine"]
+    assert caplog.text.count("undecided could not be evaluated") == 1
+    assert "must return True or False" in caplog.text
     assert "no calendar" in caplog.text
     assert "unsendable cannot be sent" in caplog.text
 

@@ -18,8 +18,9 @@ from gisila import (
     RedisBeatStateStore,
     Schedule,
 )
+from gisila.beat import own_code
 from gisila.store.schedules import list_schedules
-from tests.beat.support import TASK, OnOddMinutes, at, cron, sent, slots
+from tests.beat.support import TASK, OnOddMinutes, at, beating, cron, sent, slots
 from tests.support.waiting import eventually
 
 MINUTE = timedelta(minutes=1)
@@ -225,6 +226,55 @@ async def test_own_state_store_that_fails_repeats_a_run_rather_than_losing_it(st
     assert "disk full" in caplog.text
     await beat_of(app, cron("0 9 * * *"), state_store=Forgetful()).tick(at("09:00:20"))
     assert len(sent(store)) == 1
+
+
+@pytest.mark.parametrize(
+    ("catch_up", "starts", "runs", "missed"),
+    [
+        (None, [("0 * * * *", time) for time in ("09:00", "12:30", "12:31", "12:32")], ["09:00"], 3),
+        ("Latest", [("0 10 * * *", "09:00"), ("0 10 * * *", "10:05")], ["10:00"], 0),
+        ("Latest", [("0 10 * * *", "10:00"), ("0 11 * * *", "15:00")], ["10:00"], 0),
+    ],
+    ids=["a miss is counted once", "a first slot stays owed", "a new time that has passed does not fire"],
+)
+async def test_with_an_own_state_store_a_restart_keeps_the_place(app, catch_up, starts, runs, missed):
+    state_store = OwnStateStore()
+    for expression, moment in starts:
+        beat = Beat(app, state_store=state_store)
+        beat.schedule("report", TASK, cron(expression), catch_up=catch_up)
+        await beat.tick(at(moment))
+        await beat.stop()
+    [state] = app.store.run_sync(list_schedules())
+    assert (slots(app.store), state.missed, state.last_run) == (list(map(at, runs)), missed, at(runs[-1]))
+
+
+async def test_an_own_lock_or_state_store_that_hangs_or_is_not_async_is_named(app, monkeypatch):
+    class Stuck(OwnLock, OwnStateStore):
+        async def acquire(self, *arguments):
+            await asyncio.Event().wait()
+
+        get_last_run = acquire
+
+    class Plain(OwnLock):
+        def acquire(self, owner, ttl):
+            return True
+
+    monkeypatch.setattr(own_code, "PATIENCE_SECONDS", 0.01)
+    for options, problem in (
+        ({"lock": Stuck()}, "Stuck.acquire did not return within"),
+        ({"state_store": Stuck()}, "did not return within"),
+        ({"lock": Plain()}, "Plain.acquire must be defined with async def"),
+    ):
+        async with beating(beat_of(app, **options)) as beat:
+            await eventually(lambda beat=beat, problem=problem: problem in beat.why_not_ready())
+
+
+async def test_a_standby_warns_of_its_entries_that_the_leader_lacks(app, caplog):
+    await beat_of(app, id="leader").tick()
+    standby = beat_of(app, id="standby", tick_interval=0.01)
+    standby.schedule("cleanup", TASK, Schedule.every(60))
+    async with beating(standby):
+        await eventually(lambda: "nothing fires cleanup: the leading beat has other entries" in caplog.text)
 
 
 async def test_a_long_tick_keeps_renewing_the_lock():

@@ -72,6 +72,10 @@ def test_schedules_describe_themselves():
         (lambda: BeatEntry("a", "t", Schedule.every(1), concurrency_policy="Queue"), "concurrency_policy"),
         (lambda: BeatEntry("a", "t", Schedule.every(1), max_retries=-1), "max_retries"),
         (lambda: BeatEntry("a", "t", Schedule.every(1), start_at=at("10:00").replace(tzinfo=None)), "start_at"),
+        (lambda: BeatEntry("a", "t", Schedule.every(1), start_at=at("10:00").replace(year=9999)), "years"),
+        (lambda: BeatEntry("a", "t", Schedule.every(1), last_run=at("10:00").replace(tzinfo=None)), "last_run"),
+        (lambda: BeatEntry("a", "t", Schedule.every(1), expires=0), "expires must be longer"),
+        (lambda: BeatEntry("a", "t", Schedule.every(1), starting_deadline=0), "starting_deadline must be longer"),
         (lambda: BeatEntry("a", "t", OnOddMinutes(), catch_up="All"), "only is_due"),
     ],
 )
@@ -85,6 +89,21 @@ def test_wrong_types_are_refused():
         BeatEntry("a", "t", 60)
     with pytest.raises(TypeError, match="args"):
         BeatEntry("a", "t", Schedule.every(1), args="eu")
+    with pytest.raises(TypeError, match="suspend"):
+        BeatEntry("a", "t", Schedule.every(1), suspend="false")
+
+
+def test_an_async_is_due_is_refused_rather_than_always_due():
+    class Never(Schedule):
+        async def is_due(self, last, now):
+            return False
+
+    with pytest.raises(TypeError, match=r"Never\.is_due must be a plain def"):
+        BeatEntry("a", "t", Never())
+
+
+def test_pythons_own_utc_is_a_zone():
+    assert Schedule.daily_at(2, tz=at("10:00").tzinfo).describe() == "At 02:00 every day (UTC)"
 
 
 def test_an_entry_has_the_stated_defaults():
