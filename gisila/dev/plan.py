@@ -1,6 +1,7 @@
 """What the manifests ask for, as it can run on this machine."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class PoolPlan:
     name: str
     app: str
     folder: Path | None  # where the app's module is, unless it is installed
+    awaited: tuple[Path, ...]  # if it is not found, the files that it might yet become
     workers: int
     queues: tuple[str, ...]
     settings: dict[str, str]
@@ -57,10 +59,13 @@ def _plan_pool(pool: PoolResource, manifest: Path, max_workers: int) -> PoolPlan
     wanted = max(spec.autoscale.min_replicas, 1) if spec.autoscale else spec.replicas
     drain = min(parse_duration(spec.drain_timeout).total_seconds(), LONGEST_DRAIN_SECONDS)
     unavailable = [variable.name for variable in spec.env if variable.value_from and variable.name not in os.environ]
+    module, beside = spec.app.partition(":")[0], manifest.absolute().parent
+    folder = find_module_folder(module, beside)
     return PoolPlan(
         name=pool.metadata.name,
         app=spec.app,
-        folder=find_module_folder(spec.app.partition(":")[0], manifest.absolute().parent),
+        folder=folder,
+        awaited=() if folder else tuple(file for _, file in _places_of(module, beside)),
         workers=min(wanted, max_workers),
         queues=spec.queues,
         settings=pool.worker_settings() | {"GISILA_DRAIN_TIMEOUT": format_duration(drain)},
@@ -70,12 +75,15 @@ def _plan_pool(pool: PoolResource, manifest: Path, max_workers: int) -> PoolPlan
 
 
 def find_module_folder(module: str, beside: Path) -> Path | None:
-    """Looks beside the manifest, in the working directory, then above the manifest up to its repository's root."""
+    return next((folder for folder, file in _places_of(module, beside) if file.is_file()), None)
+
+
+def _places_of(module: str, beside: Path) -> Iterator[tuple[Path, Path]]:
+    """Folders and files: beside the manifest, in the working directory, then above it up to its repository's root."""
     lineage = [beside.resolve(), *beside.resolve().parents]
     root = next((index for index, folder in enumerate(lineage) if (folder / ".git").exists()), 1)
     relative = Path(*module.split("."))
     for base in (lineage[0], Path.cwd(), *lineage[1 : root + 1]):
         for folder in (base, base / "src"):
-            if (folder / f"{relative}.py").is_file() or (folder / relative / "__init__.py").is_file():
-                return folder
-    return None
+            yield folder, folder / f"{relative}.py"
+            yield folder, folder / relative / "__init__.py"

@@ -24,6 +24,7 @@ from gisila.store.health import claim_namespace
 from gisila.store.schedules_mirror import suspend_schedules
 
 OWNER = "gisila dev"
+_SLOW_START_SECONDS = 20
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
@@ -38,6 +39,7 @@ class LocalQueue:
         self._feed = RunFeed(store, display)
         self._pools: dict[str, LocalPool] = {}
         self._broken: set[str] = set()
+        self._starting: set[LocalPool] = set()
         self._leaving: set[LocalPool] = set()
         self._uid, self._generations = str(uuid.uuid4()), count(1)
         self._following: asyncio.Task[None] | None = None
@@ -87,14 +89,19 @@ class LocalQueue:
         """Stops firing, lets running tasks finish, and shows how they ended."""
         while self._pools:
             self._dismiss(self._pools.popitem()[1])
-        await _cancel(self._beating)
+        await cancel(self._beating)
         await asyncio.gather(*(pool.stopped() for pool in self._leaving))
         if self._following:
-            await _cancel(self._following)
+            await cancel(self._following)
             with suppress(StoreError):
                 await self._feed.show_events()
         await asyncio.to_thread(self._dashboard.close)
         await self.store.close()
+
+    def abandon_starts(self) -> None:
+        """Those pools count as down, so the next `start_pools` replaces them."""
+        for pool in self._starting:
+            pool.drain()
 
     def kill(self) -> None:
         for pool in (*self._pools.values(), *self._leaving):
@@ -105,7 +112,17 @@ class LocalQueue:
         if plan.unavailable_env:
             needs = ", ".join(plan.unavailable_env)
             self._display.show("warning", plan.name, f"only a cluster fills in {needs}: export what the app needs")
-        if await pool.start():
+        remark = f"no worker is ready after {_SLOW_START_SECONDS} s: is importing {plan.app} slow, or stuck?"
+        timer = asyncio.get_running_loop().call_later(
+            _SLOW_START_SECONDS, self._display.show, "warning", plan.name, remark
+        )
+        self._starting.add(pool)
+        try:
+            is_up = await pool.start()
+        finally:
+            self._starting.remove(pool)
+            timer.cancel()
+        if is_up:
             workers = f"{plan.workers} worker{'' if plan.workers == 1 else 's'}"
             where = f"in {plan.folder}" if plan.folder else ""
             self._display.show("ready", plan.name, f"{workers} of {plan.app} on {', '.join(plan.queues)}", where)
@@ -117,7 +134,7 @@ class LocalQueue:
         self._leaving = {pool, *(each for each in self._leaving if not each.has_stopped)}
 
 
-async def _cancel(task: asyncio.Task[None] | None) -> None:
+async def cancel(task: asyncio.Task[None] | None) -> None:
     if task:
         task.cancel()
         await asyncio.wait([task])

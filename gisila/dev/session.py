@@ -10,13 +10,15 @@ from typing import Any
 from gisila.dev.changes import differences, next_change, take_snapshot
 from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan, QueuePlan, make_plan
-from gisila.dev.queue import LocalQueue
+from gisila.dev.queue import LocalQueue, cancel
 from gisila.errors import GisilaError
 from gisila.rose.settings import Settings as DashboardSettings
 from gisila.store import Store
 from gisila.validation.files import STDIN
 from gisila.validation.manifests import Finding, Manifests, load_manifests
 from gisila.validation.slips import find_slips
+
+Plans = dict[str, QueuePlan]  # by Redis namespace
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Session:
         self._watched = [] if STDIN in settings.paths else settings.paths
         self._snapshot = take_snapshot(self._watched, [])
         self._warned: set[tuple[str, str, str]] = set()
+        self._manifests = Manifests()  # the last valid ones
         self._plans = self._read()
         self._queues: dict[str, LocalQueue] = {}  # by Redis namespace
         self._failure: BaseException | None = None
@@ -50,63 +53,77 @@ class Session:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._on_signal))
         working = self._spawn(self._work())
         await self._stop.wait()
-        working.cancel()
-        await asyncio.wait([working])
+        await cancel(working)
         await asyncio.gather(*(queue.close() for queue in self._queues.values()))
         if self._failure:
             raise self._failure
 
     async def _work(self) -> None:
-        self._snapshot = take_snapshot([], self._code_folders()) | self._snapshot
-        if broken := await self._start_pools(set()):
+        self._snapshot = take_snapshot([], self._code_paths()) | self._snapshot
+        if broken := await self._start_pools(self._plans, set()):
             raise GisilaError(f"the workers of {', '.join(broken)} did not start")
-        await self._start_schedules()
+        await self._start_schedules(self._plans)
         saving = "Saving a manifest or a module applies it. " if self._settings.reload else ""
         self._display.show("ready", "", aside=f"{saving}Ctrl-C stops.")
-        while self._settings.reload:
-            await self._apply_next_edit()
+        if self._settings.reload:
+            await self._follow_edits()
 
-    async def _apply_next_edit(self) -> None:
-        before, plans, folders = self._snapshot, self._plans, self._code_folders()
-        self._snapshot = await next_change(before, self._watched, folders)
-        changed = differences(before, self._snapshot)
-        changed_code = {path for path in changed if path.suffix == ".py"}
+    async def _follow_edits(self) -> None:
+        """Goes on watching while an edit is applied, since the next save may mend an import that never ends."""
+        applying = None
         try:
-            if changed != changed_code:
-                self._plans = self._read()
-        except GisilaError as error:
-            self._display.show("error", "", f"{error}; the last valid ones stay in effect")
-        if self._plans == plans and not changed_code:
-            return
-        self._display.show("reload", "", ", ".join(sorted(path.name for path in changed)[:10]))
-        if folders != self._code_folders():
-            self._snapshot = take_snapshot(self._watched, self._code_folders())
+            while True:
+                changed = await self._next_edit()
+                while applying and not applying.done():
+                    for queue in self._queues.values():
+                        queue.abandon_starts()
+                    await asyncio.wait([applying], timeout=0.1)
+                self._display.show("reload", "", ", ".join(sorted(path.name for path in changed)[:10]))
+                applying = self._spawn(self._apply(self._plans, _modules(changed)))
+        finally:
+            await cancel(applying)
+
+    async def _next_edit(self) -> set[Path]:
+        """Waits for a save that changes the code or the plans. Gives its files."""
+        while True:
+            before, plans, code = self._snapshot, self._plans, self._code_paths()
+            self._snapshot = await next_change(before, self._watched, code)
+            changed = differences(before, self._snapshot)
+            try:
+                # A module that has moved changes the plans too.
+                self._plans = self._plan(self._manifests) if changed == _modules(changed) else self._read()
+            except GisilaError as error:
+                self._display.show("error", "", f"{error}; the last valid ones stay in effect")
+            if code != self._code_paths():
+                self._snapshot = take_snapshot(self._watched, self._code_paths())
+            if self._plans != plans or _modules(changed):
+                return changed
+
+    async def _apply(self, plans: Plans, changed_code: set[Path]) -> None:
         try:
-            await self._start_pools(changed_code)
-            await self._start_schedules()
+            await self._start_pools(plans, changed_code)
+            await self._start_schedules(plans)
         except GisilaError as error:
             self._display.show("error", "", str(error))
 
-    async def _start_pools(self, changed_code: set[Path]) -> list[str]:
+    async def _start_pools(self, plans: Plans, changed_code: set[Path]) -> list[str]:
         """Gives the pools that are down."""
 
         def is_stale(pool: PoolPlan) -> bool:
             return any(pool.folder in path.parents for path in changed_code)
 
-        for namespace in self._queues.keys() - self._plans.keys():
+        for namespace in self._queues.keys() - plans.keys():
             await self._queues[namespace].close()
             del self._queues[namespace]
-        for namespace, plan in self._plans.items():
+        for namespace, plan in plans.items():
             if namespace not in self._queues:
                 await self._open(namespace, plan)
-        broken = await asyncio.gather(
-            *(self._queues[key].start_pools(plan, is_stale) for key, plan in self._plans.items())
-        )
+        broken = await asyncio.gather(*(self._queues[key].start_pools(plan, is_stale) for key, plan in plans.items()))
         return [name for names in broken for name in names]
 
-    async def _start_schedules(self) -> None:
+    async def _start_schedules(self, plans: Plans) -> None:
         """After the pools, so that a schedule's first run is on time."""
-        for namespace, plan in self._plans.items():
+        for namespace, plan in plans.items():
             await self._queues[namespace].start_schedules(plan)
 
     async def _open(self, namespace: str, plan: QueuePlan) -> None:
@@ -117,7 +134,7 @@ class Session:
         if self._settings.dashboard:
             queue.serve_dashboard(plan.resource.metadata.name, self._settings.dashboard)
 
-    def _read(self) -> dict[str, QueuePlan]:
+    def _read(self) -> Plans:
         manifests = load_manifests(self._settings.paths)
         self._show_findings(manifests)
         if manifests.errors:
@@ -125,7 +142,12 @@ class Session:
         if not manifests.valid:
             places = ", ".join(map(str, self._settings.paths))
             raise GisilaError(f"there is no GisilaQueue, WorkerPool or BeatSchedule in {places}")
-        plans: dict[str, QueuePlan] = {}
+        plans = self._plan(manifests)
+        self._manifests = manifests
+        return plans
+
+    def _plan(self, manifests: Manifests) -> Plans:
+        plans: Plans = {}
         for plan in make_plan(manifests, self._settings.max_workers).values():
             namespace = self._settings.namespace or plan.resource.redis_namespace
             if other := plans.get(namespace):
@@ -143,8 +165,9 @@ class Session:
                 self._display.show("error" if finding.is_error else "warning", finding.place, finding.problem)
         self._warned = {(finding.resource, finding.field, finding.message) for finding in findings}
 
-    def _code_folders(self) -> set[Path]:
-        return {pool.folder for plan in self._plans.values() for pool in plan.pools.values() if pool.folder}
+    def _code_paths(self) -> set[Path]:
+        pools = [pool for plan in self._plans.values() for pool in plan.pools.values()]
+        return {path for pool in pools for path in ([pool.folder] if pool.folder else pool.awaited)}
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Runs in the background. If it fails, the session stops with its error."""
@@ -164,3 +187,7 @@ class Session:
         else:
             self._display.show("stopping", "", "running tasks may finish; Ctrl-C again ends them")
             self._stop.set()
+
+
+def _modules(paths: set[Path]) -> set[Path]:
+    return {path for path in paths if path.suffix == ".py"}

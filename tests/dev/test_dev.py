@@ -126,6 +126,17 @@ def test_saving_the_app_restarts_its_workers_and_survives_a_broken_save(project)
         assert result.get_sync(timeout=60) == "changed"
 
 
+def test_a_module_that_comes_after_its_manifest_or_hangs_on_import_is_mended_by_the_next_save(project):
+    with Dev(project) as dev:
+        dev.wait_for(READY)
+        write(project / "shop.yaml", manifest("GisilaQueue"), manifest("WorkerPool", app="renamed:app"))
+        dev.wait_for("no module named 'renamed'")
+        (project / "renamed.py").write_text("import time\nprint('stuck here')\ntime.sleep(1000)")
+        dev.wait_for("stuck here")
+        (project / "renamed.py").write_text(APP.replace("pong", "mended"))
+        assert send(dev, "health.ping").get_sync(timeout=60) == "mended"
+
+
 def test_ctrl_c_lets_a_running_task_finish_and_leaves_no_process(project):
     with Dev(project) as dev:
         send(dev, "wait")
