@@ -19,6 +19,7 @@ from gisila.validation.metadata import METADATA_FIELDS, metadata_errors
 _TYPES: dict[str, type] = {"string": str, "integer": int, "boolean": bool, "array": list, "object": dict}
 _WORDS = {str: "text", int: "a whole number", bool: "true or false", list: "a list", dict: "a mapping"}
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)", re.ASCII).fullmatch
+_FROM_CRON_JOB = {"schedule": "cron"}  # a field whose name here looks nothing like it
 
 
 @dataclass
@@ -95,7 +96,10 @@ class _Checker:
             if name not in known:
                 # kubectl drops a null before the API server can see it.
                 findings = self.warnings if value is None else self.errors
-                findings.append(((*location, name), f"unknown field{suggestion(name, known)}"))
+                ours = _FROM_CRON_JOB.get(name, "")
+                findings.append(
+                    ((*location, name), f"unknown field{suggestion(ours if ours in known else name, known)}")
+                )
 
     def apply(self, rules: tuple[Rule, ...], value: Any, location: Location) -> None:
         for rule in rules:

@@ -1,7 +1,8 @@
 """Loads our resources from files, folders and standard input, with everything that is wrong with them."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar
@@ -86,14 +87,21 @@ def load_manifests(paths: Iterable[Path]) -> Manifests:
     manifests = Manifests()
     seen = set()
     for named in paths:
-        try:
+        with _reporting_os_errors(manifests, named):
             for path in manifest_files(named) if named != STDIN and named.is_dir() else [named]:
                 if path.absolute() not in seen:
                     seen.add(path.absolute())
-                    _load_file(manifests, path, is_named=path == named)
-        except OSError as error:
-            manifests.findings.append(Finding("refused", error.strerror or str(error), str(error.filename or named)))
+                    with _reporting_os_errors(manifests, path):
+                        _load_file(manifests, path, is_named=path == named)
     return manifests
+
+
+@contextmanager
+def _reporting_os_errors(manifests: Manifests, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        manifests.findings.append(Finding("refused", error.strerror or str(error), str(error.filename or path)))
 
 
 def _load_file(manifests: Manifests, path: Path, is_named: bool) -> None:

@@ -1,5 +1,6 @@
 """Warnings about manifests that are valid, but probably not what their author meant."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -46,6 +47,9 @@ def _schedule_slips(manifest: Manifest[ScheduleResource]) -> Iterator[Finding]:
         yield manifest.warning(("spec", spec.form), warning)
     if spec.every and spec.time_zone != "UTC":
         yield manifest.warning(("spec", "timeZone"), "has no effect on every: use dailyAt or cron for a time of day")
+    elif re.fullmatch(r"Etc/GMT[+-][1-9][0-9]?", spec.time_zone):
+        offset = -int(spec.time_zone.removeprefix("Etc/GMT"))
+        yield manifest.warning(("spec", "timeZone"), f"is UTC{offset:+}: these names have their sign reversed")
     for location in _null_keys({"args": list(spec.args), "kwargs": spec.kwargs}, ("spec",)):
         yield manifest.warning(
             location, "kubectl drops a key whose value is null, unless it applies with --server-side"

@@ -182,3 +182,20 @@ def test_missing_input_fails(path, words):
     done = gisila("validate", path)
     assert done.returncode == 1
     assert done.stderr.startswith(words)
+
+
+def test_a_file_that_cannot_be_opened_hides_no_other(validate, tmp_path):
+    (tmp_path / "a.yaml").symlink_to("nowhere")
+    status, _, findings = validate({"b.yaml": SCHEDULE + "  every: soon"})
+    assert (status, [finding.partition(":")[0] for finding in findings]) == (1, ["a.yaml", "b.yaml"])
+
+
+@pytest.mark.parametrize(
+    ("lines", "finding"),
+    [
+        ("  schedule: '@daily'", "spec.schedule: unknown field: did you mean cron?"),
+        ("  cron: '@daily'\n  timeZone: Etc/GMT+2", "spec.timeZone: is UTC-2: these names have their sign reversed"),
+    ],
+)
+def test_habits_from_elsewhere_get_advice(validate, lines, finding):
+    assert validate({"a.yaml": SCHEDULE + lines})[2][0].endswith(finding)
