@@ -15,7 +15,7 @@ DEFAULTS = {
     "GisilaQueue": {
         "redis": {},
         "beat": {"replicas": 2, "lockTtl": "3s", "suspend": False},
-        "dashboard": {"enabled": False},
+        "dashboard": {"enabled": False, "readOnly": False},
     },
     "WorkerPool": {
         "queues": ["default"],
