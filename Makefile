@@ -9,6 +9,7 @@ demo: .venv/product
 	$(BIN)/gisila dev examples/shop
 
 test: lint
+	$(BIN)/python -m compileall -q gisila operator  # once, and not in each process that a test starts
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 

@@ -1,4 +1,5 @@
 import pytest
+import requests
 
 from tests.support.tools import ROOT
 
@@ -11,5 +12,7 @@ def with_crds(api_server):
 
 
 @pytest.fixture
-def cluster(with_crds):
-    return with_crds.new_namespace()
+def cluster(with_crds, monkeypatch):
+    with requests.Session() as session:  # these tests make a thousand requests, and a TLS handshake costs more than one
+        monkeypatch.setattr(requests, "request", session.request)
+        yield with_crds.new_namespace()
