@@ -29,4 +29,4 @@ def main(seconds):
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 120)  # one resync period
+    main(float(sys.argv[1]) if sys.argv[1:] else 600)  # one resync period

@@ -41,7 +41,7 @@ timing:
   # How often each queue's Secrets and Redis health are read.
   pollPeriod: 15s
   # How often everything is listed and compared again.
-  resyncPeriod: 2m
+  resyncPeriod: 10m
 
 log:
   # json or text

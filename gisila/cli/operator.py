@@ -31,7 +31,7 @@ PullPolicy = Literal["Always", "IfNotPresent", "Never"]
 @option("--lease-duration", type=DURATION, default="15s", help="How long a standby waits for a silent leader.")
 @option("--watch-timeout", type=DURATION, default="30s", help="The longest that a dead watch can hide a change.")
 @option("--poll-period", type=DURATION, default="15s", help="How often each queue's Secrets and Redis health are read.")
-@option("--resync-period", type=DURATION, default="2m", help="How often everything is listed and compared again.")
+@option("--resync-period", type=DURATION, default="10m", help="How often everything is listed and compared again.")
 @probes_option("--http-port")
 @log_format_option
 @log_level_option

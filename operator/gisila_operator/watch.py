@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, cast
 
 import aiohttp
@@ -28,6 +29,7 @@ class Watcher:
         self._streams = [(kind, namespace) for kind in WATCHED for namespace in settings.watch_namespaces or [None]]
         self._started_at = time.monotonic()
         self._opened_at = {collection_path(*stream): -math.inf for stream in self._streams}
+        self._has_gap = asyncio.Event()
 
     def stale_watch(self, timeouts: float) -> str | None:
         """Every watch is reopened once per watch timeout. Names one that has not been for that many."""
@@ -51,8 +53,11 @@ class Watcher:
                     await asyncio.sleep(2)
 
     async def list_periodically(self) -> None:
+        """Also when a watch could not resume: kopf then lists again, but reports nothing that has gone meanwhile."""
         while True:
-            await asyncio.sleep(self._settings.resync_period)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_gap.wait(), self._settings.resync_period)
+            self._has_gap.clear()
             await self.list_everything()
 
     async def watch(self, stop: asyncio.Event, on_stop: Callable[[], Awaitable[None]]) -> None:
@@ -95,16 +100,18 @@ class Watcher:
             self._cache.put(body)
 
     async def _log_in(self, **_: Any) -> kopf.AiohttpSession:
-        session = self._credentials.new_session(self._note_opened_watch)
+        session = self._credentials.new_session(self._note_request)
         return kopf.AiohttpSession(server=self._credentials.server, aiohttp_session=session)
 
-    async def _note_opened_watch(
+    async def _note_request(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         response = await send(request)
-        if response.ok and "watch" in request.url.query:
-            for path in filter(request.url.path.endswith, self._opened_at):
+        for path in filter(request.url.path.endswith, self._opened_at if response.ok else ()):
+            if "watch" in request.url.query:
                 self._opened_at[path] = time.monotonic()
+            elif self._opened_at[path] > -math.inf:
+                self._has_gap.set()
         return response
 
     def _kopf_settings(self) -> kopf.OperatorSettings:

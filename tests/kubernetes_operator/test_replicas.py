@@ -157,6 +157,22 @@ def test_an_edit_gets_past_watches_that_a_proxy_holds_open(control_plane, cluste
         assert time.monotonic() - edited_at < 10
 
 
+def test_a_deletion_that_no_watch_reports_is_noticed_after_an_outage(control_plane, cluster, queue, store):
+    with FaultProxy(control_plane.port) as proxy, OperatorProcess(control_plane, through_port=proxy.port) as operator:
+        add_schedule(cluster, "doomed")
+        operator.wait_until_ready()
+        cluster.wait_for("beatschedules", "doomed", reason="QueueNotConsumed")
+        proxy.silences_new_connections = True
+        proxy.silence()
+
+        cluster.delete("beatschedules", "doomed")
+        control_plane.restart()
+        proxy.silences_new_connections = False
+        proxy.reset()
+
+        eventually_sync(lambda: not mirrored(store), timeout=60)
+
+
 def test_it_works_with_roles_alone_and_only_in_its_namespaces(control_plane, cluster, queue, store, redis_url):
     home, outside = control_plane.cluster.new_namespace(), control_plane.cluster.new_namespace()
     install_chart(home, "crds.install=false", f"watchNamespaces={{{cluster.namespace}}}", namespace=home.namespace)
@@ -167,6 +183,7 @@ def test_it_works_with_roles_alone_and_only_in_its_namespaces(control_plane, clu
         add_schedule(cluster, "inside")
         cluster.wait_for("beatschedules", "inside")
         wait_for_object(cluster, "deployments", "workers")
+        cluster.wait_for("gisilaqueues", "shop", "NamespaceClaimed")
         narrow.wait_until_ready().stop()
     assert '"level": "error"' not in narrow.log
     assert outside.get("gisilaqueues", "shop")["status"] == {"observedGeneration": -1}
@@ -190,6 +207,7 @@ def test_a_second_cluster_on_the_same_redis_stalls_until_told_to_take_over(
         add_schedule(cluster, "same")
         add_schedule(cluster, "only-first")
         first_schedules = eventually_sync(lambda: len(found := mirrored(store)) == 2 and found)
+        cluster.wait_for("gisilaqueues", "shop", "NamespaceClaimed")
         first_owner = cluster.get("gisilaqueues", "shop")["status"]["owner"]
 
         install_chart(other_server.cluster)

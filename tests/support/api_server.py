@@ -45,6 +45,13 @@ class ApiServer:
             process.kill()
             process.wait()
 
+    def restart(self):
+        """It forgets its recent changes, so no watch can resume."""
+        server = self._processes.pop()
+        server.kill()
+        server.wait()
+        self._start_server()
+
     def write_kubeconfig(self, name, token, port=None):
         """A kubeconfig for that token. `port` is where a proxy in front of this server listens."""
         server = {
@@ -85,8 +92,7 @@ class ApiServer:
             f"--data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd} --advertise-client-urls {etcd}",
             f"--listen-peer-urls {peer} --initial-advertise-peer-urls {peer} --initial-cluster default={peer}",
         )
-        server = self._spawn(
-            "kube-apiserver",
+        self._flags = (
             f"--etcd-servers {etcd} --bind-address 127.0.0.1 --secure-port {self.port}",
             "--advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16",
             "--tls-cert-file api.crt --tls-private-key-file api.key --token-auth-file tokens.csv",
@@ -98,6 +104,10 @@ class ApiServer:
             "--feature-gates SizeBasedListCostEstimate=false,WatchList=false",  # both need a newer etcd
         )
         self.cluster = Cluster(self.write_kubeconfig("admin", token))
+        self._start_server()
+
+    def _start_server(self):
+        server = self._spawn("kube-apiserver", *self._flags)
         eventually_sync(lambda: self._is_ready(server), timeout=100, interval=0.2)
 
     def _spawn(self, program, *flags):
