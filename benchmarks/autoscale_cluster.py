@@ -1,6 +1,6 @@
 """Times waking, starting ahead and recovery on real pods. It needs what `make e2e` needs, and uses its fixtures.
 
-    python -m benchmarks.autoscale_cluster [-k wake|cron|memory]
+    [ROUNDS=5] python -m benchmarks.autoscale_cluster [-k wake|cron|memory]
 
 Times from pods and from this process are compared, so they must share a clock, as on a one-node local cluster.
 """
@@ -16,7 +16,7 @@ from tests.e2e.autoscaled import AUTOSCALE, SMALL, apply_pool, wait_for_pods, wa
 from tests.e2e.support import eventually, pods_of
 from tests.support.manifests import manifest
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 FIRST_LINE = "import time; print(time.time(), flush=True)"
 
 
@@ -71,16 +71,17 @@ def test_wake_from_zero(cluster, ledger, producer):
 def test_cron_at_zero(cluster, ledger, producer):
     apply_pool(cluster, autoscale=AUTOSCALE)
     wait_for_zero(cluster)
-    time.sleep((10 - time.time()) % 60)  # both begin with the same slot
+    if time.time() % 60 > 45:  # too late to start a pod ahead of the coming slot
+        time.sleep(-time.time() % 60 + 1)
     job = {"spec": {"template": bare_template(cluster, "job", FIRST_LINE, restartPolicy="Never")}}
     spec = {"schedule": "* * * * *", "successfulJobsHistoryLimit": ROUNDS, "jobTemplate": job}
     cluster.apply(
         {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "job"}, "spec": spec},
-        manifest("BeatSchedule", "tick", task="probe.mark", args=["tick"], cron="* * * * *"),
+        manifest("BeatSchedule", "tick", task="probe.mark", args=["tick"], every=..., cron="* * * * *"),
     )
     for _ in range(ROUNDS):
-        wait_for_zero(cluster)
         time.sleep(-time.time() % 60 + 4)
+        wait_for_zero(cluster)
     report("CronJob, from its slot", [first_line_of(cluster, pod) % 60 for pod in pods_of(cluster, "app=job")])
     report("Cron task on a pool at zero, from its slot", [run["at"] - run["slot"] for run in ledger.entries("ran")])
     cluster.kubectl("delete", "cronjob", "job")
