@@ -6,6 +6,8 @@ Each subcommand is `command` in the module of its name. Only the one that is ask
 
 import importlib
 import io
+import os
+import signal
 import sys
 import traceback
 
@@ -37,6 +39,8 @@ COMMANDS = {
 
 
 def main() -> None:
+    if os.getpid() == 1:  # which ignores SIGTERM by default, so a pod deleted as it starts would stay its whole grace
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # users' text may not fit the terminal's encoding
     sys.exit(run(sys.argv[1:]))

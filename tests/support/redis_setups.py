@@ -71,7 +71,11 @@ class RedisCluster(ExitStack):
         self.url = first.url
         self.slot = ask(first, "CLUSTER", "KEYSLOT", self._slot_key)
         others = [slot for slot in range(16384) if slot != self.slot]
-        for node, slots in ((first, others[:5000]), (second, [self.slot, *others[5000:10_000]]), (third, others[10_000:])):
+        for node, slots in (
+            (first, others[:5000]),
+            (second, [self.slot, *others[5000:10_000]]),
+            (third, others[10_000:]),
+        ):
             ask(node, "CLUSTER", "ADDSLOTS", *slots)
         self._wait_until_formed()
         return self
