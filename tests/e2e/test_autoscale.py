@@ -89,7 +89,7 @@ def test_a_pool_at_zero_wakes_for_the_tasks_of_its_last_pod(cluster, ledger, pro
 
 
 def test_quick_tasks_get_one_pod_and_slow_ones_get_all(cluster, producer):
-    apply_pool(cluster, autoscale=AUTOSCALE | {"targetWait": "30s"})
+    apply_pool(cluster, autoscale=AUTOSCALE | {"targetWait": "30s"}, drainTimeout="1s")  # it ends with busy pods
     wait_for_zero(cluster)
     producer.task("probe.blink", lambda: None).delay_many_sync([()] * 10_000)[-1].get_sync(timeout=120)
     wait_for_zero(cluster)
