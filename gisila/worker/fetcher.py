@@ -74,7 +74,7 @@ class Fetcher:
                 is_idle = until_idle and self._found_nothing_more and self.more_in != 0
                 if (is_idle or not self._admission.is_open) and not self._has_work():
                     return
-                if not want or is_idle:
+                if not want:
                     await self._woken.wait()
                     continue
             await self._exchange(want)

@@ -1,3 +1,4 @@
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -56,7 +57,7 @@ async def test_schedules_fire_as_time_moves(app):
 
 async def test_a_process_task_stays_on_the_embedded_store_and_can_await_another_queue(app):
     leaf = app.task("leaf", lambda: 7, queue="not.used.before")
-    parent = app.task("parent", lambda: leaf.delay_sync().get_sync(20), process=True)
+    parent = app.task("parent", lambda: time.sleep(0.1) or leaf.delay_sync().get_sync(20), process=True)
     async with Harness(app) as harness:
         sent = await parent.delay()
         await harness.run()

@@ -45,6 +45,7 @@ def test_what_changed_while_it_was_down_takes_effect(control_plane, cluster, que
         add_schedule(cluster, "a", every="100ms", queue="a")
         add_schedule(cluster, "replaced", every="1h", queue="old")
         eventually_sync(lambda: len(mirrored(store)) == 2)
+        wait_for_object(cluster, "deployments", "shop-beat")
         first.stop()
     for name in ("a", "replaced"):
         cluster.delete("beatschedules", name)

@@ -2,6 +2,7 @@
 
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from urllib.parse import quote
 
 import redis
@@ -151,7 +152,11 @@ class Sentinels(ExitStack):
 
     def ask(self, server, *command):
         password = self.SENTINEL_PASSWORD if isinstance(server, Sentinel) else self.PASSWORD
-        return ask(server, *command, password=password, **self.authority.client_options)
+        attempt = partial(ask, server, *command, password=password, **self.authority.client_options)
+        try:
+            return attempt()
+        except redis.ConnectionError:  # a sentinel closes a server's connections as it changes its role
+            return attempt()
 
     def wait_for_replication(self):
         offset = self.ask(self.master, "INFO")["master_repl_offset"]
