@@ -80,6 +80,11 @@ class Fetcher:
             await self._exchange(want)
             await asyncio.sleep(0)  # handlers that never wait finish now, and share the next round trip
 
+    @property
+    def holds_nothing(self) -> bool:
+        has_report = not self._ledger.is_empty or (self._unanswered and any(self._unanswered.finished))
+        return not (has_report or self._slots.running or self._has_work())
+
     def wake(self) -> None:
         """There is something to report, or a slot is free."""
         self._woken.set()
@@ -137,8 +142,6 @@ class Fetcher:
                 raise
             except StoreError as error:
                 self._on_contact(error)
-            if not (self._admission.is_open or any(request.finished) or self._has_work()) and self._ledger.is_empty:
-                return  # an idle worker need not wait for Redis in order to stop
             wait, self.progress_at = 0, time.monotonic()
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
         self._on_contact(None)

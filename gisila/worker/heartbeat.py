@@ -65,9 +65,11 @@ class Heartbeat(threading.Thread):
             self._report()  # the last counts
             write_history(self._store, self._worker_id, self._meters, samples_too=True)
 
-    def stop(self) -> None:
-        """Blocks briefly."""
+    def stop(self, wait: bool) -> None:
+        """With `wait`, blocks until the last report has gone out."""
         self._stopping.set()
+        if not wait:
+            return
         with suppress(StoreError):
             self._store.run_sync(leases.interrupt_renewal(self._worker_id))
             self.join(2)

@@ -49,6 +49,7 @@ class Shift:
         self.admission = Admission(app, self.recorder, self.slots, self._joins, limits, settings.unknown_task_wait)
         self.health = Health(self.slots, settings.concurrency)
         self._heartbeat: Heartbeat | None = None
+        self._leaves_silently = False
 
     async def work(self, until_idle: bool) -> None:
         while fetcher := await self._take_lease():
@@ -67,8 +68,15 @@ class Shift:
             run.flag("is_draining")
         self._wake()
 
+    @property
+    def has_no_reason_to_stay(self) -> bool:
+        """Stopping, idle and cut off. Kubernetes may wait half a grace period for a namespace whose pod lingers."""
+        is_idle = not self.fetcher or self.fetcher.holds_nothing
+        return not self.admission.is_open and self.health.store_error is not None and is_idle
+
     async def stop_handlers(self) -> None:
         """Reports what has ended, and abandons the rest. Their messages stay claimed until `hand_back`."""
+        self._leaves_silently = self.has_no_reason_to_stay
         self.admission.is_open = False
         overdue = [run for run in self.slots.running.values() if run.overdue]
         for run in list(self.slots.running.values()):
@@ -84,7 +92,7 @@ class Shift:
 
     async def hand_back(self) -> None:
         await self._flush()
-        if worker_id := await self._end_lease():
+        if (worker_id := await self._end_lease()) and not self._leaves_silently:
             cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
             try:
                 await self._announce("worker_offline", worker_id)
@@ -138,7 +146,7 @@ class Shift:
         if fetcher:
             await fetcher.close()
         if heartbeat:
-            await asyncio.to_thread(heartbeat.stop)
+            await asyncio.to_thread(heartbeat.stop, wait=not self.health.store_error)
         return worker_id
 
     async def _announce(self, kind: str, worker_id: str) -> None:

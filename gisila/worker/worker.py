@@ -90,6 +90,8 @@ class Worker:
         working.add_done_callback(lambda _: self._woken.set())
         try:
             while not working.done() and (remaining := (self._deadline or float("inf")) - time.monotonic()) > 0:
+                if shift.has_no_reason_to_stay:
+                    break
                 self._tick(shift)
                 self._woken.clear()
                 timer = asyncio.get_running_loop().call_later(min(remaining, _TICK_SECONDS), self._woken.set)

@@ -62,7 +62,9 @@ def test_workers_schedules_and_tasks_outlast_failover_upgrade_and_reinstall(syst
 
 @pytest.mark.usefixtures("reinstalled", "producer")
 def test_a_namespace_is_deleted_by_itself_after_the_operator_and_redis_are_gone(system, cluster):
-    cluster.apply(probe_pool(cluster), manifest("BeatSchedule", task="probe.mark", args=["tick"]))
+    # If a pod takes five seconds to go, Kubernetes looks at its namespace again only after half the grace period.
+    pool = probe_pool(cluster, drainTimeout="1m")
+    cluster.apply(pool, manifest("BeatSchedule", task="probe.mark", args=["tick"]))
     wait_until_ready(cluster, "gisila", "--all")
     system.helm("uninstall", "gisila", "--wait")
     cluster.kubectl("delete", "pod", "plain")

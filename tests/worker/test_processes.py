@@ -9,7 +9,9 @@ from pathlib import Path
 import pytest
 
 from gisila import TaskFailed, TaskRevoked
+from gisila.store import Store, leases
 from tests.support.command import clean_environment
+from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually_sync
 from tests.support.workers import WorkerProcess
 
@@ -118,3 +120,16 @@ def test_a_child_does_not_outlive_a_killed_worker(app, start_worker, tmp_path):
     child = pid_in(tmp_path / "waiting")
     os.kill(worker.process.pid, signal.SIGKILL)
     assert eventually_sync(lambda: is_gone(child))
+
+
+@pytest.mark.usefixtures("start_worker")
+def test_an_idle_worker_whose_redis_is_gone_stops_without_trying_to_reach_it(tmp_path, namespace):
+    with RedisServer(tmp_path) as server, WorkerProcess(tmp_path, "process_app:app", server.url, namespace) as worker:
+        store = Store.connect(server.url, namespace)
+        eventually_sync(lambda: store.run_sync(leases.list_workers()))
+        store.close_sync()
+        server.kill()
+        eventually_sync(lambda: "none can be claimed" in worker.log)
+        worker.process.terminate()
+        assert worker.process.wait(20) == 0
+        assert "unfinished tasks" not in worker.log
