@@ -1,3 +1,4 @@
+import signal
 import uuid
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 from tests.support.redis_server import RedisServer
 
+# A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
