@@ -39,7 +39,7 @@ def draw(run: results.Results) -> None:
         peer = "RedBeat" if row.name.startswith("schedules") else best
         axes.text(max(times, target) * 1.06, place, f"{tables.number(times)}x {peer}", va="center", fontsize=9)
     ratios = [times for _, _, times in bars]
-    axes.set(xscale="log", xlim=(min(1, *ratios) * 0.85, max(25, *ratios) * 2.5), ylim=(len(bars) - 0.4, -0.6))
+    axes.set(xscale="log", xlim=(min(1, *ratios) * 0.85, max(25, *ratios) * 3.5), ylim=(len(bars) - 0.4, -0.6))
     axes.set_yticks(range(len(bars)), [row.title for row, _, _ in bars])
     axes.xaxis.set_major_formatter("{x:g}x")
     axes.tick_params(which="minor", labelbottom=False)
