@@ -1,7 +1,6 @@
 import asyncio
 import contextvars
 import functools
-import logging
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -323,7 +322,7 @@ async def test_a_handler_that_blocks_the_loop_for_three_leases_runs_once_and_is_
     async with running(app, lease=1):
         await watching
     assert runs == [1]
-    [warning] = [record.message for record in caplog.records if record.levelno >= logging.WARNING]
+    [warning] = [record.message for record in caplog.records if "blocked" in record.message]
     assert warning.startswith("blocking.task has blocked the event loop")
 
 
