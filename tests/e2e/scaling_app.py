@@ -1,8 +1,9 @@
 """The tasks of probe_app.py, and those that the autoscaler's tests add."""
 
 import asyncio
+import os
 
-from probe_app import app, ledger, note
+from probe_app import app, hold, ledger, note
 
 from gisila import TaskContext
 
@@ -23,6 +24,14 @@ async def retry(ctx: TaskContext, label, seconds):
         await note(ctx, "failed", label)
         raise ctx.retry(countdown=seconds)
     await note(ctx, "ran", label)
+
+
+@app.task("probe.vanish")
+async def vanish(ctx: TaskContext, label):
+    """Its first run ends the process when it is released."""
+    await hold.definition.handler(ctx, label)
+    if ctx.deliveries == 1:
+        os._exit(1)
 
 
 async def _exhaust_memory(ctx, label):

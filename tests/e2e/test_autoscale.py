@@ -72,18 +72,18 @@ def test_a_pod_is_ready_just_before_a_retry_and_a_slot_and_distant_tasks_add_non
 
 def test_a_pool_at_zero_wakes_for_the_tasks_of_its_last_pod(cluster, ledger, producer):
     apply_pool(cluster, lease="4s", drainTimeout="1h")
-    result = producer.send_sync("probe.hold", args=["orphan"])
+    result = producer.send_sync("probe.vanish", args=["orphan"])
     (first,) = eventually(lambda: ledger.entries("started"))
     apply_pool(cluster, lease="4s", replicas=0)
     eventually(lambda: not workers_of(cluster))
     cluster.delete("pods", first["pod"], gracePeriodSeconds=0)  # as when a node is lost, no status tells of its end
+    ledger.release("orphan")  # the kubelet does not always cut short a grace period that has begun
     eventually(lambda: all(worker.is_expired for worker in producer.store.run_sync(leases.list_workers())))
     assert len(ledger.entries("started")) == 1
 
     apply_pool(cluster, lease="4s", replicas=0, autoscale=AUTOSCALE)
 
     eventually(lambda: len(ledger.entries("started")) == 2)
-    ledger.release("orphan")
     result.get_sync(timeout=30)
     wait_for_zero(cluster)
 
