@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from gisila import GisilaQueue
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import client_of
 

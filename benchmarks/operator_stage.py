@@ -13,7 +13,7 @@ import redis
 from kubernetes.aio import client, config
 
 from gisila.store import Store
-from gisila.store.catalog import KnownTask, publish_catalog
+from gisila.store.workers.catalog import KnownTask, publish_catalog
 from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Kind, Object
 from gisila_operator.kube import Credentials, Kube
 from tests.support.api_server import ApiServer

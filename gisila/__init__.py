@@ -24,6 +24,7 @@ _MODULES = {
         "ArgumentError",
         "FormatException",
         "GisilaError",
+        "MigrationNeeded",
         "NewerFormat",
         "NotConfigured",
         "ResultTimeout",

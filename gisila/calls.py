@@ -10,7 +10,7 @@ from gisila.client.outbox import Outbox
 from gisila.message import Message, new_id
 from gisila.result import AsyncResult
 from gisila.settlement import Destination, Join, Outgoing
-from gisila.store.enqueue import Delivery, Extras
+from gisila.store.tasks.enqueue import Delivery, Extras
 from gisila.tracing import add_trace_context
 
 T = TypeVar("T")

@@ -41,6 +41,10 @@ class NewerFormat(StoreError):
     """The namespace was migrated by a newer release. Nothing in it was touched."""
 
 
+class MigrationNeeded(StoreError):
+    """The namespace is stored in an older format until `gisila migrate` has run. Nothing in it was touched."""
+
+
 class LeaseLost(StoreError):
     """This worker was presumed dead and its tasks went to others."""
 

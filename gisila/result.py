@@ -11,7 +11,7 @@ from gisila.client.base import Client
 from gisila.durations import Duration, to_seconds
 from gisila.errors import ArgumentError, ResultTimeout, TaskFailed, TaskRevoked
 from gisila.message import Result, State, decode_result
-from gisila.store import control, results
+from gisila.store.tasks import control, results
 from gisila.values import Misfit
 
 R = TypeVar("R", covariant=True)

@@ -13,7 +13,9 @@ from gisila.client.connection import Connection
 from gisila.durations import Duration, to_milliseconds
 from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.message import Event
-from gisila.store import Store, demand, events
+from gisila.store import Store
+from gisila.store.history import events
+from gisila.store.tasks import demand
 from gisila.worker import Worker
 from gisila.worker.limits import Limits
 

@@ -37,7 +37,7 @@ def _command(line: str) -> list[str]:
 def _mirror(slots: list[float]) -> None:
     """As the operator does for BeatSchedules."""
     from gisila.entry import MirroredEntry
-    from gisila.store.schedules_mirror import mirror_schedules
+    from gisila.store.schedules.mirror import mirror_schedules
 
     resources = []
     for number, slot in enumerate(slots):
@@ -60,7 +60,7 @@ class Adapter(System):
         return _command(f"beat {__name__}_beat:beat")
 
     def unacknowledged(self, redis: Redis) -> int:
-        from gisila.store.demand import read_demand
+        from gisila.store.tasks.demand import read_demand
 
         queue = app.store.run_sync(read_demand(["default"])).queues["default"]
         return queue.ready + queue.delayed + queue.running + queue.orphaned + sum(queue.held.values())

@@ -9,7 +9,7 @@ from benchmarks.stage import Stage
 from benchmarks.systems.gisila import app, work
 from benchmarks.work.drain import rated
 from benchmarks.work.enqueue import from_coroutines
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 
 
 async def dedupe(stage: Stage) -> Figures:

@@ -8,8 +8,8 @@ from heapq import heapify, heappop, heappush
 
 from gisila.beat.step import Step
 from gisila.beat.tracked import Tracked
-from gisila.store.enqueue import MAX_BATCH_BYTES
-from gisila.store.schedules import BATCH
+from gisila.store.schedules.schedules import BATCH
+from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
 
 _MOST_REPLACING = 10  # in a batch: Redis looks for the run that each one revokes among all workers and queues
 

@@ -14,9 +14,9 @@ from gisila.beat.tracked import Loaded
 from gisila.entry import BeatEntry
 from gisila.instants import from_epoch_ms, to_epoch_ms, to_utc
 from gisila.names import DEFAULT_QUEUE
-from gisila.store.schedule_state import Summary
-from gisila.store.schedules import read_rows, schedule_ids
-from gisila.store.schedules_beat import register_entries, unregister_others
+from gisila.store.schedules.beat import register_entries, unregister_others
+from gisila.store.schedules.schedules import read_rows, schedule_ids
+from gisila.store.schedules.state import Summary
 
 _NAMED_IN_LOG = 10
 log = logging.getLogger("gisila.beat")

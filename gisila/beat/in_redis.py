@@ -6,7 +6,7 @@ from typing import Any
 from gisila.errors import ArgumentError
 from gisila.names import DEFAULT_NAMESPACE
 from gisila.store import Store
-from gisila.store.endpoint import Address, Endpoint
+from gisila.store.connection.endpoint import Address, Endpoint
 
 
 class InRedis:

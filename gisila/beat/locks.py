@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from gisila.beat.in_redis import InRedis
 from gisila.durations import to_milliseconds
-from gisila.store.schedule_state import Scope
-from gisila.store.schedules_beat import acquire_lock, release_lock
+from gisila.store.schedules.beat import acquire_lock, release_lock
+from gisila.store.schedules.state import Scope
 
 
 class BeatLock(ABC):

@@ -10,8 +10,8 @@ from gisila.beat.tracked import Loaded
 from gisila.durations import Duration
 from gisila.message import Message
 from gisila.store import Store
-from gisila.store.schedules import read_rows, schedule_ids
-from gisila.store.schedules_mirror import decode_entry
+from gisila.store.schedules.mirror import decode_entry
+from gisila.store.schedules.schedules import read_rows, schedule_ids
 
 log = logging.getLogger("gisila.beat")
 

@@ -7,8 +7,8 @@ from prometheus_client import Counter, Gauge, Histogram
 
 from gisila.beat.step import Step
 from gisila.instants import from_epoch_ms, to_iso
-from gisila.store.schedule_state import Scope
-from gisila.store.schedules_beat import Fired
+from gisila.store.schedules.beat import Fired
+from gisila.store.schedules.state import Scope
 
 _NAMED_IN_LOG = 10  # of one batch; more would cost as much as enqueuing them
 log = logging.getLogger("gisila.beat")

@@ -7,7 +7,7 @@ from gisila.beat.locks import BeatLock, RedisBeatLock, ResourcesLock
 from gisila.beat.step import Step
 from gisila.beat.tracked import Loaded
 from gisila.store import Store
-from gisila.store.schedule_state import Scope
+from gisila.store.schedules.state import Scope
 
 
 class Source(ABC):

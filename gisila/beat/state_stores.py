@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 
 from gisila.beat.in_redis import InRedis
-from gisila.store.schedules_beat import get_last_run, set_last_run
+from gisila.store.schedules.beat import get_last_run, set_last_run
 
 
 class BeatStateStore(ABC):

@@ -12,8 +12,8 @@ from gisila.beat.plan import Plan, plan
 from gisila.beat.tracked import Tracked
 from gisila.instants import from_epoch_ms, to_iso
 from gisila.message import encode
-from gisila.store.enqueue import MAX_BATCH_BYTES, MAX_BATCH_MESSAGES
-from gisila.store.schedules_beat import Advance, Extras
+from gisila.store.schedules.beat import Advance, Extras
+from gisila.store.tasks.enqueue import MAX_BATCH_BYTES, MAX_BATCH_MESSAGES
 
 # A beat may stall between deciding and sending. After this long, Redis refuses the step and it is worked out again.
 _VALID_MS = 10_000

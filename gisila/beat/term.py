@@ -12,8 +12,8 @@ from gisila.beat.report import Report
 from gisila.beat.source import Source
 from gisila.beat.step import Step, Stepper
 from gisila.beat.tracked import Tracked
-from gisila.store.schedule_state import scope_of
-from gisila.store.schedules_beat import Fired, Pulse, Terms, fire, take_pulse
+from gisila.store.schedules.beat import Fired, Pulse, Terms, fire, take_pulse
+from gisila.store.schedules.state import scope_of
 
 _READ_AT_ONCE = 200
 _BATCHES_PER_LANE = 16  # then the lock gets its turn

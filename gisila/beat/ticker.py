@@ -17,7 +17,7 @@ from gisila.beat.term import Deposed, Term
 from gisila.durations import Duration, to_timedelta
 from gisila.errors import ArgumentError, StoreError
 from gisila.instants import to_epoch_ms
-from gisila.store.schedules_beat import wait_for_edit
+from gisila.store.schedules.beat import wait_for_edit
 
 _PREPARE_AHEAD_MS = 2000
 _STANDBY_SECONDS = 0.25  # between tries for a lock in Redis, and after an error

@@ -7,8 +7,8 @@ from gisila.entry import BeatEntry
 from gisila.instants import to_epoch_ms
 from gisila.message import Message
 from gisila.slots import has_slots
-from gisila.store.schedule_state import Trigger
-from gisila.store.schedules import Row
+from gisila.store.schedules.schedules import Row
+from gisila.store.schedules.state import Trigger
 
 
 class Loaded(Struct):

@@ -15,7 +15,7 @@ from gisila.operating import letters
 from gisila.operating.tasks import complete_ids
 from gisila.operating.words import counted, shortened, some_of, utc
 from gisila.store import Store
-from gisila.store.browse import DeadSummary, dead_summaries
+from gisila.store.tasks.browse import DeadSummary, dead_summaries
 
 
 @click.command()

@@ -10,7 +10,7 @@ from gisila.cli import run
 from gisila.cli.loading import load
 from gisila.cli.output import CommandError, print_error
 from gisila.logs import configure_logging
-from gisila.store.endpoint import parse_url
+from gisila.store.connection.endpoint import parse_url
 
 
 def main(target: str, parent: int) -> int:

@@ -13,7 +13,7 @@ from gisila.cli.options import flag_behind
 from gisila.cli.output import CommandError
 from gisila.errors import FormatException
 from gisila.store import Store
-from gisila.store.endpoint import parse_url
+from gisila.store.connection.endpoint import parse_url
 from gisila.terminal import hide_passwords
 
 T = TypeVar("T")

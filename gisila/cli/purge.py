@@ -13,9 +13,9 @@ from gisila.cli.output import CommandError
 from gisila.names import check_name
 from gisila.operating.pausing import doubt_about
 from gisila.operating.words import counted
-from gisila.store.demand import read_demand
-from gisila.store.purge import purge
-from gisila.store.samples import backlog_of
+from gisila.store.history.samples import backlog_of
+from gisila.store.tasks.demand import read_demand
+from gisila.store.tasks.purge import purge
 
 
 @click.command()

@@ -8,7 +8,7 @@ from gisila.cli.operating import confirm, connect, json_option, report, yes_opti
 from gisila.cli.options import redis_options
 from gisila.operating.tasks import check_task_id, complete_ids
 from gisila.operating.words import counted
-from gisila.store import control
+from gisila.store.tasks import control
 
 
 @click.command()

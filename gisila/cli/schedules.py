@@ -11,8 +11,9 @@ from gisila.cli.table import fields, table
 from gisila.instants import from_epoch_ms
 from gisila.operating import timetable
 from gisila.operating.words import relative, shortened, utc
-from gisila.store import Store, schedules
-from gisila.store.schedule_state import ScheduleState
+from gisila.store import Store
+from gisila.store.schedules import schedules
+from gisila.store.schedules.state import ScheduleState
 
 _COMING = 5
 

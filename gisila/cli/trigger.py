@@ -9,8 +9,8 @@ import click
 from gisila.cli.operating import connect, json_option, report
 from gisila.cli.options import DURATION, option, redis_options
 from gisila.store import Store
-from gisila.store.schedule_state import ScheduleState, scope_of
-from gisila.store.schedules import beat_leaders, find_schedule, read_schedules, trigger_schedule
+from gisila.store.schedules.schedules import beat_leaders, find_schedule, read_schedules, trigger_schedule
+from gisila.store.schedules.state import ScheduleState, scope_of
 
 Result = Literal["enqueued", "skipped", "waiting", "removed"]
 

@@ -7,7 +7,9 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from gisila.client.base import Client
 from gisila.errors import ArgumentError
 from gisila.message import DeadLetter, Event
-from gisila.store import Op, control, dead, events, purge
+from gisila.store import Op
+from gisila.store.history import events
+from gisila.store.tasks import control, dead, purge
 
 _EVENT_POLL_SECONDS = 0.05
 

@@ -6,7 +6,8 @@ from collections.abc import Coroutine
 from typing import Any
 
 from gisila.message import new_id
-from gisila.store import Store, results
+from gisila.store import Store
+from gisila.store.tasks import results
 
 _WATCH_BATCH = 1000
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gisila.errors import StoreError
 from gisila.settlement import Outgoing
 from gisila.store import Store
-from gisila.store.enqueue import Delivery, Extras
+from gisila.store.tasks.enqueue import Delivery, Extras
 
 
 class _Call(NamedTuple):

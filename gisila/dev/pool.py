@@ -10,7 +10,8 @@ from typing import IO
 from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan
 from gisila.errors import StoreError
-from gisila.store import Store, leases
+from gisila.store import Store
+from gisila.store.workers import leases
 
 _POLL_SECONDS = 0.05
 _RESTART_SECONDS = 1.0

@@ -19,9 +19,9 @@ from gisila.durations import parse_duration
 from gisila.errors import GisilaError, StoreError
 from gisila.rose.settings import Settings as DashboardSettings
 from gisila.store import Store
-from gisila.store.catalog import forget_catalog
 from gisila.store.health import claim_namespace
-from gisila.store.schedules_mirror import suspend_schedules
+from gisila.store.schedules.mirror import suspend_schedules
+from gisila.store.workers.catalog import forget_catalog
 
 OWNER = "gisila dev"
 _SLOW_START_SECONDS = 20

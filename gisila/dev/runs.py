@@ -7,8 +7,9 @@ from gisila.dev.display import Display, task_label
 from gisila.entry import RESOURCE_PREFIX
 from gisila.errors import StoreUnavailable
 from gisila.message import Event
-from gisila.store import Store, events
-from gisila.store.schedules import ChangeCursor, schedule_changes
+from gisila.store import Store
+from gisila.store.history import events
+from gisila.store.schedules.schedules import ChangeCursor, schedule_changes
 
 POLL_SECONDS = 0.1
 _QUICK_SECONDS = 0.3  # a run that ends sooner gets one line instead of two

@@ -11,9 +11,9 @@ from gisila.instants import from_epoch_ms
 from gisila.outline import misfit
 from gisila.resources import ScheduleResource
 from gisila.store import Store
-from gisila.store.catalog import read_catalogs
-from gisila.store.schedules import list_schedules, read_clock
-from gisila.store.schedules_mirror import mirror_schedules, remove_schedule
+from gisila.store.schedules.mirror import mirror_schedules, remove_schedule
+from gisila.store.schedules.schedules import list_schedules, read_clock
+from gisila.store.workers.catalog import read_catalogs
 from gisila.validation.admission import suggestion
 
 _MOST_SUGGESTIONS = 20  # each compares a name with every known task

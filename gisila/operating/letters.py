@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gisila.errors import ArgumentError
-from gisila.store import Op, dead
-from gisila.store.browse import DeadSummary
+from gisila.store import Op
+from gisila.store.tasks import dead
+from gisila.store.tasks.browse import DeadSummary
 
 _STEP = 200
 

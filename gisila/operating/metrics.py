@@ -11,7 +11,7 @@ from gisila.metrics.families import counter, gauge, single
 from gisila.operating.model import Status, WorkerState
 from gisila.operating.status import read_status
 from gisila.store import Store
-from gisila.store.demand import Demand, read_demand
+from gisila.store.tasks.demand import Demand, read_demand
 
 MOST_QUEUES = 100  # producers can make up any number of them
 _STATES = {"ready": "ready", "delayed": "delayed", "held": "held_count", "running": "running", "orphaned": "orphaned"}

@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gisila.store.leases import RunningTask
+from gisila.store.workers.leases import RunningTask
 
 Level = Literal["error", "warning", "note"]
 WorkerState = Literal["idle", "working", "full", "draining", "retiring", "lost"]

@@ -7,8 +7,10 @@ from gisila.errors import ArgumentError
 from gisila.names import check_name
 from gisila.operating.tasks import doubt_about_task
 from gisila.operating.words import suggestion
-from gisila.store import Op, browse, control, schedules
-from gisila.store.demand import read_demand
+from gisila.store import Op
+from gisila.store.schedules import schedules
+from gisila.store.tasks import browse, control
+from gisila.store.tasks.demand import read_demand
 
 Kind = Literal["queue", "task", "schedule"]
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 from gisila.errors import StoreError
 from gisila.store import Store
-from gisila.store.samples import RESOLUTIONS, take_samples
+from gisila.store.history.samples import RESOLUTIONS, take_samples
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gisila.store.demand import Counters
-from gisila.store.samples import Sample
+from gisila.store.history.samples import Sample
+from gisila.store.tasks.demand import Counters
 
 _REPORT_JITTER = 1500  # workers report about once a second, and not in time with the steps
 

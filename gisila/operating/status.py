@@ -10,9 +10,13 @@ from gisila.operating.glimpse import glimpse
 from gisila.operating.model import BeatStatus, QueueStatus, Status, WorkerState, WorkerStatus
 from gisila.operating.series import last_minute
 from gisila.operating.tasks import worker_name
-from gisila.store import Op, Store, browse, dead, health, leases, samples, schedules
-from gisila.store.demand import Demand, read_demand
-from gisila.store.schedule_state import Scope, scope_of
+from gisila.store import Op, Store, health
+from gisila.store.history import samples
+from gisila.store.schedules import schedules
+from gisila.store.schedules.state import Scope, scope_of
+from gisila.store.tasks import browse, dead
+from gisila.store.tasks.demand import Demand, read_demand
+from gisila.store.workers import leases
 
 OVERDUE_AFTER = 5000
 _MOST_OVERDUE = 200

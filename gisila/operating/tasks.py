@@ -11,7 +11,10 @@ from gisila.errors import ArgumentError
 from gisila.message import UNREADABLE, DeadLetter, Failure, Message, State, is_task_id
 from gisila.operating.glimpse import read_message
 from gisila.operating.words import suggestion
-from gisila.store import Op, browse, catalog, dead, leases, results, runs
+from gisila.store import Op
+from gisila.store.history import runs
+from gisila.store.tasks import browse, dead, results
+from gisila.store.workers import catalog, leases
 
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
 _STATE_AFTER = {"succeeded": State.SUCCESS, "failed": State.FAILURE, "revoked": State.REVOKED}

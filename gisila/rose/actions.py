@@ -12,8 +12,9 @@ from gisila.message import UNREADABLE
 from gisila.operating import letters, pausing, tasks
 from gisila.operating.words import counted
 from gisila.rose.site import Site
-from gisila.store import control, dead, schedules
-from gisila.store.browse import DeadSummary
+from gisila.store.schedules import schedules
+from gisila.store.tasks import control, dead
+from gisila.store.tasks.browse import DeadSummary
 
 log = logging.getLogger("gisila.rose")
 

@@ -11,9 +11,11 @@ from gisila.operating.words import suggestion
 from gisila.rose import timeline
 from gisila.rose.plots import read_plots
 from gisila.rose.site import PAGE_SIZE, Visit
-from gisila.store import Op, browse, runs
-from gisila.store import schedules as stored_schedules
-from gisila.store.schedule_state import ScheduleState
+from gisila.store import Op
+from gisila.store.history import runs
+from gisila.store.schedules import schedules as stored_schedules
+from gisila.store.schedules.state import ScheduleState
+from gisila.store.tasks import browse
 
 Values = dict[str, Any]
 Page = Callable[[Visit], Op[Values]]

@@ -6,7 +6,7 @@ from typing import Any
 from gisila.operating.model import QueueStatus
 from gisila.operating.series import Series, even_series, step_starts
 from gisila.store import Op
-from gisila.store.samples import RESOLUTIONS, read_samples
+from gisila.store.history.samples import RESOLUTIONS, read_samples
 
 _FINE, _MEDIUM, _COARSE = (resolution.step for resolution in RESOLUTIONS)
 RANGES = {"2m": (_FINE, 60), "10m": (_FINE, 300), "1h": (_MEDIUM, 360), "24h": (_COARSE, 360)}

@@ -7,7 +7,7 @@ from gisila.app import GisilaQueue
 from gisila.instants import to_epoch_ms
 from gisila.operating.model import Status
 from gisila.store import Op, Store
-from gisila.store.browse import DeadSummary, dead_summaries
+from gisila.store.tasks.browse import DeadSummary, dead_summaries
 
 T = TypeVar("T")
 PAGE_SIZE = 50

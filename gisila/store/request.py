@@ -9,11 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Argument = bytes | str | int | float
-_LUA = Path(__file__).with_name("lua")
+LUA_ROOT = Path(__file__).parent
 
 
 class Script:
-    """lua/<name>.lua. It may be sent more than once, so it has to be idempotent."""
+    """<name>.lua in this package. It may be sent more than once, so it has to be idempotent.
+
+    A file whose name starts with an underscore is no script: `--include` pastes it into others, once.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -26,10 +29,10 @@ class Script:
             if name in included:
                 return ""
             included.add(name)
-            text = (_LUA / f"{name}.lua").read_text(encoding="utf-8")
-            return re.sub(r"^ *--include (\w+)$", lambda line: expand(f"lib/{line[1]}"), text, flags=re.MULTILINE)
+            text = (LUA_ROOT / f"{name}.lua").read_text(encoding="utf-8")
+            return re.sub(r"^ *--include ([\w/]+)$", lambda line: expand(line[1]), text, flags=re.MULTILINE)
 
-        return expand("lib/base") + expand(self.name)
+        return expand("_base") + expand(self.name)
 
     @cached_property
     def sha(self) -> str:
@@ -56,7 +59,7 @@ class Request(NamedTuple):
 
 
 Op = Generator[Request, Any, T]
-_RING = Script("ring")
+_RING = Script("wake")
 
 
 def ring(bell: str) -> Op[None]:

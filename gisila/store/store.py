@@ -10,12 +10,12 @@ import redis.asyncio
 from gisila.durations import Duration, to_seconds
 from gisila.loops import PerLoop
 from gisila.names import DEFAULT_NAMESPACE, check_name
-from gisila.store.dispatch import Dispatcher
-from gisila.store.endpoint import Address, Endpoint, parse_url
-from gisila.store.locator import Server
-from gisila.store.pools import LoopPool, SyncPool
+from gisila.store.connection.dispatch import Dispatcher
+from gisila.store.connection.endpoint import Address, Endpoint, parse_url
+from gisila.store.connection.locator import Server
+from gisila.store.connection.pools import LoopPool, SyncPool
+from gisila.store.connection.watchdog import ProgressParser
 from gisila.store.request import Op, T
-from gisila.store.watchdog import ProgressParser
 
 DEFAULT_PATIENCE = 10.0
 

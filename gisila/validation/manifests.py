@@ -153,7 +153,7 @@ def _load_object(manifests: Manifests, origin: Origin) -> None:
 def _check(resource: Resource) -> None:
     resource.check()
     if isinstance(resource, QueueResource) and resource.spec.redis.url:
-        from gisila.store.endpoint import parse_url  # the store takes longer to import than most checks take
+        from gisila.store.connection.endpoint import parse_url  # the store takes longer to import than most checks take
 
         with blaming("spec.redis.url"):
             parse_url(resource.spec.redis.url, allow_files=False)

@@ -13,7 +13,7 @@ from gisila.message import UNREADABLE, Failure, decode_message, encode
 from gisila.outcomes import Claimed
 from gisila.parameters import Mismatch
 from gisila.settlement import Settlement
-from gisila.store.exchange import Claim
+from gisila.store.workers.exchange import Claim
 from gisila.worker.handler import Handler, describe
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits

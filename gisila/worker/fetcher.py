@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gisila.errors import LeaseLost, NewerFormat, StoreError
 from gisila.store import Store
-from gisila.store.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
-from gisila.store.ledger import Ledger
+from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
+from gisila.store.workers.ledger import Ledger
 from gisila.worker.admission import Admission
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits

@@ -12,7 +12,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gisila.errors import LeaseLost, StoreError
-from gisila.store import Store, leases
+from gisila.store import Store
+from gisila.store.workers import leases
 from gisila.worker.admission import Admission
 from gisila.worker.history import write_history
 from gisila.worker.meters import totals_by_queue

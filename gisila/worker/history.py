@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from gisila.errors import StoreError
-from gisila.store import Store, runs, samples
+from gisila.store import Store
+from gisila.store.history import runs, samples
 from gisila.worker.meters import Meter
 from gisila.worker.recent import Described, Undescribed, describe
 

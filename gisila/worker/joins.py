@@ -9,7 +9,7 @@ from gisila.message import Failure, Result, State
 from gisila.outcomes import Claimed
 from gisila.settlement import Settlement
 from gisila.store import Store
-from gisila.store.results import read_join
+from gisila.store.tasks.results import read_join
 from gisila.worker.recorder import Recorder
 
 _PARTS_LOST = Failure("GroupLost", "Redis no longer has the results of the group's members")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from gisila.durations import to_milliseconds
 from gisila.ratelimit import SlidingWindowLimiter
-from gisila.store.exchange import Gate
+from gisila.store.workers.exchange import Gate
 from gisila.task import Task
 
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gisila.message import Failure
-from gisila.store.runs import RecentRun
+from gisila.store.history.runs import RecentRun
 from gisila.worker.handler import Verdict
 from gisila.worker.run import Run
 

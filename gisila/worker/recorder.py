@@ -11,7 +11,7 @@ from gisila.durations import format_duration, to_milliseconds
 from gisila.message import Event, Failure, State
 from gisila.outcomes import Claimed
 from gisila.settlement import Settlement
-from gisila.store.ledger import Ledger
+from gisila.store.workers.ledger import Ledger
 from gisila.worker.handler import Setback, Verdict
 from gisila.worker.meters import DURATION_BOUNDS, Meter
 from gisila.worker.recent import LARGE_BYTES, describe

@@ -12,8 +12,9 @@ import gisila
 from gisila.app import GisilaQueue
 from gisila.errors import LeaseLost, StoreDenied, StoreError, StoreUnavailable
 from gisila.message import Event, new_id
-from gisila.store import catalog, events, leases
-from gisila.store.ledger import Ledger
+from gisila.store.history import events
+from gisila.store.workers import catalog, leases
+from gisila.store.workers.ledger import Ledger
 from gisila.worker.admission import Admission
 from gisila.worker.fetcher import Fetcher
 from gisila.worker.health import Health

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gisila.outline import misfit
-from gisila.store.catalog import Catalog
+from gisila.store.workers.catalog import Catalog
 from gisila_operator.status import Verdict, waiting
 
 LOCAL = "local:"  # workers outside any pool publish their tasks under this and their queues

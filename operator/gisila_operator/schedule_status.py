@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gisila.resources import ScheduleResource
 from gisila.resources.status import RunStatus, ScheduleStatus
-from gisila.store.schedule_state import ScheduleState
+from gisila.store.schedules.state import ScheduleState
 from gisila_operator.routes import Routes
 from gisila_operator.status import Notice, Verdict, condition, fit_to_show, is_transition, ready
 

@@ -6,11 +6,12 @@ import time
 import pytest
 
 from gisila import Schedule
-from gisila.store import Store, leases
-from gisila.store.catalog import KnownTask, publish_catalog
-from gisila.store.control import set_paused
-from gisila.store.demand import peek, read_demand
-from gisila.store.exchange import Gate
+from gisila.store import Store
+from gisila.store.tasks.control import set_paused
+from gisila.store.tasks.demand import peek, read_demand
+from gisila.store.workers import leases
+from gisila.store.workers.catalog import KnownTask, publish_catalog
+from gisila.store.workers.exchange import Gate
 from gisila_operator.autoscale.measure import Gauge
 from gisila_operator.autoscale.model import Policy, Pool
 from gisila_operator.autoscale.sizer import Sizer

@@ -10,10 +10,10 @@ from gisila.beat import MirroredBeat
 from gisila.entry import MirroredEntry, resource_id
 from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.message import decode_message
-from gisila.store.catalog import KnownTask, publish_catalog
-from gisila.store.large import redeem_tickets
-from gisila.store.schedules import read_clock, read_schedules
-from gisila.store.schedules_mirror import mirror_schedules
+from gisila.store.schedules.mirror import mirror_schedules
+from gisila.store.schedules.schedules import read_clock, read_schedules
+from gisila.store.tasks.large import redeem_tickets
+from gisila.store.workers.catalog import KnownTask, publish_catalog
 
 TASK = "reports.run"
 

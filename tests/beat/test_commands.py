@@ -4,7 +4,7 @@ import signal
 import urllib.request
 
 from gisila import Schedule
-from gisila.store.schedules import beat_leaders
+from gisila.store.schedules.schedules import beat_leaders
 from tests.beat.processes import BeatProcess
 from tests.beat.support import TASK, Mirror, cron, sent
 from tests.support.command import gisila

@@ -9,8 +9,8 @@ from gisila import Schedule, StoreUnavailable
 from gisila.beat import MirroredBeat
 from gisila.entry import Recorded
 from gisila.store import Store
-from gisila.store.schedules import pause_schedule, trigger_schedule
-from gisila.store.schedules_mirror import remove_schedule, suspend_schedules
+from gisila.store.schedules.mirror import remove_schedule, suspend_schedules
+from gisila.store.schedules.schedules import pause_schedule, trigger_schedule
 from tests.beat.support import Mirror, at, beating, client_of, cron, sent, slots
 from tests.support.recording import alone
 from tests.support.redis_server import RedisServer
@@ -28,7 +28,7 @@ def around_first_fire(store, *, before=None, after=None):
                 request = op.send(reply)
             except StopIteration as done:
                 return done.value
-            first, second = hooks.pop() if hooks and request.script.name == "beat/fire" else (None, None)
+            first, second = hooks.pop() if hooks and request.script.name == "schedules/fire" else (None, None)
             if first:
                 await first()
             reply = await store.run(alone(request))

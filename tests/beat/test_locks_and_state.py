@@ -20,7 +20,7 @@ from gisila import (
     Schedule,
 )
 from gisila.beat import own_code, ticker
-from gisila.store.schedules import list_schedules
+from gisila.store.schedules.schedules import list_schedules
 from tests.beat.support import TASK, OnOddMinutes, at, beating, cron, sent, slots
 from tests.support.waiting import eventually
 

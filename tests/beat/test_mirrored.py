@@ -5,8 +5,8 @@ from datetime import timedelta
 import pytest
 
 from gisila import Schedule
-from gisila.store.schedules import pause_schedule, upcoming_runs
-from gisila.store.schedules_mirror import remove_schedule, suspend_schedules
+from gisila.store.schedules.mirror import remove_schedule, suspend_schedules
+from gisila.store.schedules.schedules import pause_schedule, upcoming_runs
 from tests.beat.support import TASK, at, client_of, cron, sent, slots
 
 

@@ -6,9 +6,8 @@ from gisila import GisilaError, Schedule
 from gisila.entry import Recorded
 from gisila.instants import to_epoch_ms
 from gisila.operating.timetable import matching_ids
-from gisila.store.catalog import KnownTask, publish_catalog
-from gisila.store.demand import read_demand
-from gisila.store.schedules import (
+from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
+from gisila.store.schedules.schedules import (
     MAX_PENDING_TRIGGERS,
     beat_leaders,
     find_schedule,
@@ -18,7 +17,8 @@ from gisila.store.schedules import (
     trigger_schedule,
     upcoming_runs,
 )
-from gisila.store.schedules_mirror import mirror_schedules, remove_schedule, suspend_schedules
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers.catalog import KnownTask, publish_catalog
 from tests.beat.support import TASK, at, client_of, cron, lose_everything, sent
 from tests.support.recording import record_calls
 
@@ -206,7 +206,7 @@ async def test_one_script_replaces_only_a_few_runs(rig):
     calls = record_calls(rig.store)
     await rig.fire(at("10:30"))
     assert len(sent(rig.store)) == 70
-    assert sum(call.script == "beat/fire" for call in calls) >= 4
+    assert sum(call.script == "fire" for call in calls) >= 4
 
 
 async def test_late_schedules_are_listed_by_id_alone_and_not_while_suspended(rig):

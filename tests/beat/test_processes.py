@@ -12,8 +12,8 @@ import pytest
 from gisila import Schedule
 from gisila.instants import to_epoch_ms
 from gisila.store import Store
-from gisila.store.schedules import beat_leaders, list_schedules
-from gisila.store.schedules_mirror import mirror_schedules
+from gisila.store.schedules.mirror import mirror_schedules
+from gisila.store.schedules.schedules import beat_leaders, list_schedules
 from tests.beat.processes import BeatProcess
 from tests.beat.support import Mirror, sent
 from tests.support.redis_server import RedisServer

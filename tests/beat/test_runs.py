@@ -6,7 +6,7 @@ import pytest
 
 from gisila import GisilaQueue, Schedule
 from gisila.beat import MirroredBeat
-from gisila.store.schedules import trigger_schedule
+from gisila.store.schedules.schedules import trigger_schedule
 from tests.beat.support import TASK, Mirror, at, beating, sent
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerProcess, running

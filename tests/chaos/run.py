@@ -13,10 +13,11 @@ from datetime import UTC, datetime
 import redis
 
 from gisila.entry import MirroredEntry
-from gisila.store import Store, dead
-from gisila.store.demand import read_demand
-from gisila.store.schedules import list_schedules
-from gisila.store.schedules_mirror import mirror_schedules
+from gisila.store import Store
+from gisila.store.schedules.mirror import mirror_schedules
+from gisila.store.schedules.schedules import list_schedules
+from gisila.store.tasks import dead
+from gisila.store.tasks.demand import read_demand
 from tests.chaos import ledger
 from tests.chaos.app import WITNESS, entries
 from tests.chaos.faults import KINDS, Faults

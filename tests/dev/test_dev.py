@@ -13,7 +13,7 @@ import yaml
 from gisila import GisilaQueue
 from gisila.store import Store
 from gisila.store.health import claim_namespace
-from gisila.store.schedules import list_schedules
+from gisila.store.schedules.schedules import list_schedules
 from tests.support.command import GISILA, clean_environment
 from tests.support.dev import Dev
 from tests.support.manifests import manifest

@@ -2,7 +2,7 @@
 
 import time
 
-from gisila.store import leases
+from gisila.store.workers import leases
 from tests.e2e.autoscaled import AUTOSCALE, SMALL, apply_pool, status_of, wait_for_pods, wait_for_zero
 from tests.e2e.support import eventually, workers_of
 from tests.support.manifests import manifest

@@ -4,7 +4,7 @@ import asyncio
 from itertools import pairwise
 
 from gisila import Beat, GisilaQueue, Schedule
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.beat.support import beating
 from tests.support.waiting import eventually
 

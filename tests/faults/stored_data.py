@@ -17,9 +17,12 @@ from gisila import Beat, BeatEntry, GisilaQueue, RateLimit, Schedule, chain, cho
 from gisila.beat import MirroredBeat
 from gisila.entry import MirroredEntry
 from gisila.instants import to_epoch_ms
-from gisila.store import control, health, results, schedules, schedules_mirror
-from gisila.store.demand import read_demand
-from gisila.store.samples import take_samples
+from gisila.store import health
+from gisila.store.history.samples import take_samples
+from gisila.store.schedules import mirror as schedules_mirror
+from gisila.store.schedules import schedules
+from gisila.store.tasks import control, results
+from gisila.store.tasks.demand import read_demand
 from tests.store.actors import Claimer
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import client_of

@@ -7,8 +7,8 @@ import pytest
 
 from gisila import chord
 from gisila.errors import StoreDenied
+from gisila.store.connection.rights import rights_check
 from gisila.store.health import read_health
-from gisila.store.rights import rights_check
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import RELEASES, ask, release
 from tests.support.workers import running
@@ -70,7 +70,7 @@ def test_a_user_for_other_keys_is_told_which_it_needs(server, connect):
 
 
 def test_the_check_knows_every_command_that_a_script_names(raw_redis):
-    lua = "".join(path.read_text() for path in (ROOT / "gisila/store/lua").rglob("*.lua"))
+    lua = "".join(path.read_text() for path in (ROOT / "gisila/store").rglob("*.lua"))
     words = set(re.findall(r"'([A-Z]+)'", lua))
     commands = {name.upper() for name in raw_redis.command()}
     assert words & commands == set(rights_check().args)

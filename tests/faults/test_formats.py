@@ -10,9 +10,13 @@ import pytest
 import gisila
 from gisila.beat import MirroredBeat
 from gisila.errors import NewerFormat, TaskFailed, TaskRevoked
-from gisila.store import catalog, control, dead, events, health, leases, runs, samples, schedules
-from gisila.store.demand import read_demand
+from gisila.store import health
+from gisila.store.history import events, runs, samples
 from gisila.store.request import Script
+from gisila.store.schedules import schedules
+from gisila.store.tasks import control, dead
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers import catalog, leases
 from tests.faults.stored_data import FOLDER, WRITTEN_AT, code_beat, dump, load, shop
 from tests.support.command import gisila as command
 from tests.support.redis_setups import client_of
@@ -109,8 +113,8 @@ async def test_every_script_refuses_a_newer_format_and_touches_nothing(app, clie
     def call(script):
         yield script()
 
-    lua = Path(gisila.__file__).parent / "store/lua"
-    for path in set(lua.rglob("*.lua")) - set(lua.glob("lib/*")):
+    lua = Path(gisila.__file__).parent / "store"
+    for path in lua.rglob("[!_]*.lua"):
         with pytest.raises(NewerFormat, match=r"stored in format 999 .* upgrade gisila"):
             await app.store.run(call(Script(path.relative_to(lua).with_suffix("").as_posix())))
     with pytest.raises(NewerFormat):

@@ -18,9 +18,10 @@ from gisila import outcomes
 from gisila.errors import LeaseLost
 from gisila.message import Failure, Message, new_id
 from gisila.settlement import Destination
-from gisila.store import Store, control
-from gisila.store.demand import read_demand
-from gisila.store.enqueue import Delivery, Extras
+from gisila.store import Store
+from gisila.store.tasks import control
+from gisila.store.tasks.demand import read_demand
+from gisila.store.tasks.enqueue import Delivery, Extras
 from tests.store.actors import Claimer, Clock, bodies, state
 from tests.support.recording import alone, record_calls
 
@@ -138,7 +139,7 @@ class StoreAgainstModel(RuleBasedStateMachine):
     def an_old_request_arrives(self, age):
         sent = self.sent()
         request = sent[-1 - age % len(sent)]
-        if request.script.name == "exchange" and request.args[0] not in self.model.expiry:
+        if request.script.name == "workers/exchange" and request.args[0] not in self.model.expiry:
             with pytest.raises(LeaseLost):
                 self.store.run_sync(alone(request))
         else:

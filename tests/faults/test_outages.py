@@ -8,7 +8,7 @@ import pytest
 
 from gisila.errors import StoreFull, StoreUnavailable
 from gisila.store.health import read_health
-from gisila.store.leases import list_workers
+from gisila.store.workers.leases import list_workers
 from gisila.worker import health
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import ask, release

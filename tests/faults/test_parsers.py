@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from gisila.durations import LONGEST_SECONDS, format_duration, parse_duration
 from gisila.errors import FormatException
 from gisila.message import Message, new_id
-from gisila.store import dead
-from gisila.store.demand import read_demand
-from gisila.store.endpoint import Address, Endpoint, parse_url
+from gisila.store.connection.endpoint import Address, Endpoint, parse_url
+from gisila.store.tasks import dead
+from gisila.store.tasks.demand import read_demand
 from tests.support.waiting import eventually
 from tests.support.workers import running
 

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from gisila import GisilaQueue
-from gisila.store.leases import list_workers
+from gisila.store.workers.leases import list_workers
 from tests.chaos import ledger
 from tests.chaos.fleet import NAMESPACE, WORKER, Fleet
 from tests.support.redis_server import free_port

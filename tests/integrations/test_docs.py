@@ -13,7 +13,7 @@ import sentry_sdk
 from sentry_sdk.transport import Transport
 
 from gisila import GisilaQueue, TaskFailed
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.support.pages import blocks
 from tests.support.workers import running
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gisila.store.catalog import KnownTask, publish_catalog
-from gisila.store.schedules import list_schedules
+from gisila.store.schedules.schedules import list_schedules
+from gisila.store.workers.catalog import KnownTask, publish_catalog
 from tests.support.manifests import manifest
 from tests.support.operator_process import PodProcess
 from tests.support.waiting import eventually_sync

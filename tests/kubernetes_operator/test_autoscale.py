@@ -2,9 +2,10 @@
 
 import pytest
 
-from gisila.store import Store, leases
-from gisila.store.catalog import KnownTask, forget_catalog, publish_catalog
-from gisila.store.demand import read_demand
+from gisila.store import Store
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers import leases
+from gisila.store.workers.catalog import KnownTask, forget_catalog, publish_catalog
 from gisila.termination_log import naming_worker
 from gisila_operator.reconcile.scale_in import DELETION_COST
 from tests.kubernetes_operator.support import (

@@ -5,7 +5,7 @@ import pytest
 import requests
 
 from gisila import GisilaQueue
-from gisila.store.catalog import KnownTask, publish_catalog
+from gisila.store.workers.catalog import KnownTask, publish_catalog
 from tests.kubernetes_operator.support import (
     ONE_CONTROL_PLANE,
     add_pool,

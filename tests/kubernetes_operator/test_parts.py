@@ -6,8 +6,8 @@ import pytest
 
 from gisila.resources import PoolResource, QueueResource
 from gisila.resources.queue import ManagedRedis
-from gisila.store.catalog import KnownTask
-from gisila.store.endpoint import Address
+from gisila.store.connection.endpoint import Address
+from gisila.store.workers.catalog import KnownTask
 from gisila_operator.cache import Cache
 from gisila_operator.kinds import QUEUE, SCHEDULE, Ref
 from gisila_operator.manifests.common import TEMPLATE_ANNOTATION

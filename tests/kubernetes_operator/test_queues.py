@@ -5,8 +5,8 @@ import pytest
 import redis
 
 from gisila.store import Store
-from gisila.store.control import set_paused
-from gisila.store.endpoint import parse_url
+from gisila.store.connection.endpoint import parse_url
+from gisila.store.tasks.control import set_paused
 from tests.kubernetes_operator.support import (
     ONE_CONTROL_PLANE,
     add_pool,

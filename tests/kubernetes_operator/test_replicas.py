@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.kubernetes_operator.support import (
     ONE_CONTROL_PLANE,
     add_known_tasks,

@@ -7,9 +7,9 @@ import redis
 
 from gisila.parameters import Parameters
 from gisila.store import Store
-from gisila.store.catalog import KnownTask, publish_catalog, read_catalogs
-from gisila.store.demand import read_demand
-from gisila.store.schedules import pause_schedule
+from gisila.store.schedules.schedules import pause_schedule
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers.catalog import KnownTask, publish_catalog, read_catalogs
 from tests.kubernetes_operator.support import (
     ONE_CONTROL_PLANE,
     add_known_tasks,

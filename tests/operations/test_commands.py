@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gisila import Schedule
 from gisila.message import new_id
-from gisila.store.runs import add_runs
+from gisila.store.history.runs import add_runs
 from tests.support.command import GISILA, clean_environment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually_sync

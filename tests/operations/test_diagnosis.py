@@ -6,11 +6,11 @@ import pytest
 
 from gisila import RateLimit, Schedule
 from gisila.operating.status import read_status
-from gisila.store import leases
-from gisila.store.exchange import Finished, Plan, exchange
-from gisila.store.samples import take_samples
-from gisila.store.schedules_beat import acquire_lock
-from gisila.store.schedules_mirror import suspend_schedules
+from gisila.store.history.samples import take_samples
+from gisila.store.schedules.beat import acquire_lock
+from gisila.store.schedules.mirror import suspend_schedules
+from gisila.store.workers import leases
+from gisila.store.workers.exchange import Finished, Plan, exchange
 from tests.support.waiting import eventually_sync
 
 

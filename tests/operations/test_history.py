@@ -7,8 +7,9 @@ from gisila import GisilaQueue
 from gisila.message import new_id
 from gisila.operating.series import even_series, step_starts
 from gisila.operating.words import span
-from gisila.store import leases, runs
-from gisila.store.samples import RESOLUTIONS, read_samples, take_samples
+from gisila.store.history import runs
+from gisila.store.history.samples import RESOLUTIONS, read_samples, take_samples
+from gisila.store.workers import leases
 from tests.support.desk import Desk
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually_sync

@@ -8,7 +8,7 @@ from opentelemetry.sdk.trace import TracerProvider
 
 from gisila import chain
 from gisila.logs import JsonFormatter, TextFormatter
-from gisila.store.results import inspect_task
+from gisila.store.tasks.results import inspect_task
 from tests.support.waiting import eventually_sync
 from tests.support.workers import WorkerProcess
 

@@ -8,7 +8,7 @@ from gisila.errors import GisilaError
 from gisila.operating.metrics import MOST_QUEUES, namespace_metrics
 from gisila.probes import serve_probes
 from gisila.store import Store
-from gisila.store.samples import read_samples
+from gisila.store.history.samples import read_samples
 from tests.support.command import GISILA, clean_environment
 from tests.support.metrics import Scrape
 from tests.support.redis_server import free_port

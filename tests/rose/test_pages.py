@@ -9,7 +9,7 @@ from gisila import Beat, Schedule
 from gisila.operating.timetable import read_entries
 from gisila.rose.timeline import track_of
 from gisila.store import Store
-from gisila.store.schedules import find_schedule, read_clock
+from gisila.store.schedules.schedules import find_schedule, read_clock
 from tests.rose.support import PAGES, Visitor
 from tests.support.desk import HOSTILE
 from tests.support.dev import Dev

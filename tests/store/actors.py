@@ -3,12 +3,12 @@
 from gisila.message import Message, decode_message, new_id
 from gisila.outcomes import Claimed, success_record
 from gisila.settlement import Destination
-from gisila.store import leases
-from gisila.store.demand import read_demand
-from gisila.store.enqueue import Delivery, Extras
-from gisila.store.exchange import Finished, Plan, Success, exchange
 from gisila.store.request import Request
-from gisila.store.results import inspect_task
+from gisila.store.tasks.demand import read_demand
+from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.store.tasks.results import inspect_task
+from gisila.store.workers import leases
+from gisila.store.workers.exchange import Finished, Plan, Success, exchange
 from tests.support.recording import alone
 
 START = 1_800_000_000_000

@@ -6,9 +6,10 @@ from gisila import BeatEntry, GisilaQueue, Schedule
 from gisila.entry import MirroredEntry
 from gisila.operating.status import read_status
 from gisila.operating.tasks import read_details
-from gisila.store import browse, runs, samples
-from gisila.store.demand import read_demand
-from gisila.store.schedules_mirror import mirror_schedules
+from gisila.store.history import runs, samples
+from gisila.store.schedules.mirror import mirror_schedules
+from gisila.store.tasks import browse
+from gisila.store.tasks.demand import read_demand
 from tests.store.actors import Claimer, put
 from tests.support.desk import Desk
 from tests.support.recording import record_calls
@@ -49,7 +50,7 @@ def test_large_delayed_messages_do_not_use_up_what_status_may_read(store):
 
 
 def test_many_queues_are_counted_a_few_at_a_time(store, monkeypatch):
-    monkeypatch.setattr("gisila.store.demand._BATCH", 2)
+    monkeypatch.setattr("gisila.store.tasks.demand._BATCH", 2)
     names = list("abcde")
     for name in names:
         put(store, 3, name)

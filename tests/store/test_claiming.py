@@ -4,9 +4,10 @@ import time
 from gisila import outcomes
 from gisila.message import Failure, Message, new_id
 from gisila.settlement import Destination
-from gisila.store import catalog, control, results
-from gisila.store.enqueue import Delivery, Extras
-from gisila.store.exchange import Gate
+from gisila.store.tasks import control, results
+from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.store.workers import catalog
+from gisila.store.workers.exchange import Gate
 from tests.store.actors import START, Claimer, Clock, demand, ids, put, state
 
 

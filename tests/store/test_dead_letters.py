@@ -1,7 +1,7 @@
 from gisila import outcomes
 from gisila.message import Failure, State
-from gisila.store import browse, dead, purge
-from gisila.store.exchange import Gate
+from gisila.store.tasks import browse, dead, purge
+from gisila.store.workers.exchange import Gate
 from tests.store.actors import START, Claimer, demand, put, state
 from tests.support.recording import record_calls
 

@@ -5,10 +5,10 @@ import pytest
 from gisila import outcomes
 from gisila.message import Failure, State, encode
 from gisila.settlement import Settlement
-from gisila.store import browse, control, dead
-from gisila.store.exchange import Gate
-from gisila.store.purge import purge
-from gisila.store.results import inspect_task, watch
+from gisila.store.tasks import browse, control, dead
+from gisila.store.tasks.purge import purge
+from gisila.store.tasks.results import inspect_task, watch
+from gisila.store.workers.exchange import Gate
 from tests.store.actors import START, Claimer, Clock, bodies, command, demand, ids, put
 
 FLAKY = Failure("Flaky", "")

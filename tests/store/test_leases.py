@@ -2,7 +2,8 @@ import pytest
 
 from gisila import outcomes
 from gisila.errors import LeaseLost
-from gisila.store import control, leases
+from gisila.store.tasks import control
+from gisila.store.workers import leases
 from tests.store.actors import Claimer, Clock, demand, ids, put, state
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from gisila.store.watchdog import Watch, Watchdog
+from gisila.store.connection.watchdog import Watch, Watchdog
 
 
 async def silent_for(watchdog, limit, *gaps):

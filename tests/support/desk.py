@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from gisila import BeatEntry, Schedule, TaskContext
 from gisila.beat import MirroredBeat
 from gisila.entry import MirroredEntry
-from gisila.store.catalog import KnownTask, publish_catalog
-from gisila.store.demand import read_demand
-from gisila.store.leases import Cause, Identity, list_workers, register, seize
-from gisila.store.runs import read_run
-from gisila.store.schedules_mirror import mirror_schedules
+from gisila.store.history.runs import read_run
+from gisila.store.schedules.mirror import mirror_schedules
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers.catalog import KnownTask, publish_catalog
+from gisila.store.workers.leases import Cause, Identity, list_workers, register, seize
 from tests.beat.support import beating
 from tests.support.waiting import eventually_sync
 from tests.support.workers import running

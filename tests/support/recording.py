@@ -23,7 +23,7 @@ def record_calls(store):
             except StopIteration as done:
                 return done.value
             reply = yield request
-            name = request.script.name if request.script else request.args[0]
+            name = request.script.name.rpartition("/")[2] if request.script else request.args[0]
             calls.append(Call(name, _size([request.args, reply]), request))
 
     store.run = lambda op: run(recorded(op))

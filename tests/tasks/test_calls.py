@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gisila import ArgumentError, GisilaQueue, ResultTimeout, StoreUnavailable, TaskFailed, TaskRevoked, group
-from gisila.store import results
-from gisila.store.demand import read_demand
+from gisila.store.tasks import results
+from gisila.store.tasks.demand import read_demand
 from tests.support.redis_server import free_port
 from tests.support.waiting import eventually
 from tests.support.workers import running

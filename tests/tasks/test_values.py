@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
 from gisila.message import decode_message
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.support.workers import running
 
 if TYPE_CHECKING:

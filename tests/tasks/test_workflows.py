@@ -4,8 +4,8 @@ from datetime import date
 import pytest
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed, TaskRevoked, chain, chord, group
-from gisila.store import leases
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
+from gisila.store.workers import leases
 from tests.support.recording import record_calls
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import client_of

@@ -4,7 +4,7 @@ import pytest
 import redis
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
-from gisila.store.exchange import Gate
+from gisila.store.workers.exchange import Gate
 from gisila.testing import Harness
 from tests.store.actors import Claimer, demand
 from tests.support.redis_server import RedisServer

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from gisila import TaskFailed, TaskRevoked
-from gisila.store import Store, leases
+from gisila.store import Store
+from gisila.store.workers import leases
 from tests.support.command import clean_environment
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually_sync

@@ -6,7 +6,7 @@ import pytest
 import redis
 
 from gisila import GisilaQueue, RateLimit, TaskFailed
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from gisila.testing import Harness
 from gisila.worker import health
 from gisila.worker.worker import WorkerWedged

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gisila import ArgumentError, GisilaQueue, TaskContext, TaskFailed, TaskRevoked
-from gisila.store.demand import read_demand
+from gisila.store.tasks.demand import read_demand
 from tests.support.recording import record_calls
 from tests.support.waiting import eventually
 from tests.support.workers import running

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterable
 
-from gisila.store import Store, leases
+from gisila.store import Store
+from gisila.store.workers import leases
 from gisila.termination_log import worker_named_in
 from gisila_operator.autoscale.pods import name_of, worker_status
 from gisila_operator.kinds import Object

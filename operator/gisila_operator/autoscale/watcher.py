@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gisila.errors import StoreError
-from gisila.store import Store, leases
+from gisila.store import Store
+from gisila.store.workers import leases
 from gisila_operator.autoscale.measure import Gauge
 from gisila_operator.autoscale.model import Need, Pool
 from gisila_operator.autoscale.sizer import Sizer, seconds_between_readings

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gisila.resources import QueueResource, SpecError
 from gisila.resources.base import blaming
 from gisila.resources.queue import SecretKeyRef
-from gisila.store.endpoint import Address, Endpoint, holds_certificate, parse_url
+from gisila.store.connection.endpoint import Address, Endpoint, holds_certificate, parse_url
 from gisila_operator.kinds import SECRET, Object, Ref
 from gisila_operator.kube import Kube
 from gisila_operator.status import NotReady, stalled, waiting

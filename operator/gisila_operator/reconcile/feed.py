@@ -3,8 +3,8 @@
 import time
 
 from gisila.store import Store
-from gisila.store.schedule_state import ScheduleState
-from gisila.store.schedules import ChangeCursor, schedule_changes
+from gisila.store.schedules.schedules import ChangeCursor, schedule_changes
+from gisila.store.schedules.state import ScheduleState
 
 
 class Feed:

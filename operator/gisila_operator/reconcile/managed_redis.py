@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gisila.resources import QueueResource, SpecError
 from gisila.resources.queue import ManagedRedis
-from gisila.store.endpoint import Endpoint, parse_url
+from gisila.store.connection.endpoint import Endpoint, parse_url
 from gisila_operator.kinds import SECRET, STATEFUL_SET, Object, Ref
 from gisila_operator.kube import to_bytes
 from gisila_operator.manifests import redis as manifests

@@ -10,10 +10,10 @@ from dataclasses import replace
 from gisila.entry import MirroredEntry, Recorded
 from gisila.errors import StoreError
 from gisila.resources import TRIGGER_ANNOTATION, ScheduleResource, SpecError
-from gisila.store.catalog import forget_catalog, read_catalogs
 from gisila.store.health import claim_namespace
-from gisila.store.schedule_state import ScheduleState
-from gisila.store.schedules_mirror import mirror_schedules, remove_schedule, suspend_schedules
+from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
+from gisila.store.schedules.state import ScheduleState
+from gisila.store.workers.catalog import forget_catalog, read_catalogs
 from gisila_operator.kinds import POOL, SCHEDULE, Object, Ref, is_leaving, parent_of
 from gisila_operator.links import Link, judge_store_error
 from gisila_operator.reconcile.context import Context

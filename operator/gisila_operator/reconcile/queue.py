@@ -9,9 +9,9 @@ from gisila.names import DEFAULT_QUEUE
 from gisila.resources import QueueResource
 from gisila.resources.status import QueueStatus
 from gisila.store import Store
-from gisila.store.demand import read_demand
-from gisila.store.endpoint import Endpoint
+from gisila.store.connection.endpoint import Endpoint
 from gisila.store.health import read_health
+from gisila.store.tasks.demand import read_demand
 from gisila_operator.kinds import SCHEDULE, Object, Ref
 from gisila_operator.links import PATIENCE, Link, judge_store_error
 from gisila_operator.manifests.beat import beat_deployment

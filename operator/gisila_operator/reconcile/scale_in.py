@@ -4,8 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gisila.store import Store, leases
-from gisila.store.leases import WorkerRecord
+from gisila.store import Store
+from gisila.store.workers import leases
+from gisila.store.workers.leases import WorkerRecord
 from gisila_operator.autoscale.pods import is_ready, name_of
 from gisila_operator.autoscale.retirement import Member, choose_leavers, removable
 from gisila_operator.autoscale.watcher import PoolState

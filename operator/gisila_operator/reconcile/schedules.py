@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from gisila.resources import ScheduleResource
 from gisila.resources.status import ScheduleStatus
-from gisila.store.schedule_state import ScheduleState
+from gisila.store.schedules.state import ScheduleState
 from gisila_operator.kinds import SCHEDULE, Object, Ref, parent_of
 from gisila_operator.kube import UNREACHABLE, ApiError
 from gisila_operator.lease import NotLeading

@@ -1,0 +1,1 @@
+"""Reaching Redis: addresses, connections, resends and what a fault means."""

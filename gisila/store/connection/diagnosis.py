@@ -1,0 +1,82 @@
+"""What a fault means: whether to try again, and what to tell the user."""
+
+from redis import exceptions
+
+from gisila.errors import LeaseLost, NewerFormat, StoreDenied, StoreError, StoreFull, StoreUnavailable
+from gisila.store.connection.endpoint import Endpoint
+from gisila.store.connection.locator import Fault
+
+_PASSING_ERRORS = (
+    exceptions.ConnectionError,
+    exceptions.TimeoutError,
+    exceptions.ReadOnlyError,
+    exceptions.AskError,
+    exceptions.TryAgainError,
+    exceptions.ClusterDownError,
+    OSError,
+)
+# Inside a script, Redis 6 wraps an error in other text, so these are found by their words.
+_PASSING_WORDS = ("read only replica", " is busy ", "UNBLOCKED", "Not enough good replicas", "MISCONF")
+_DENIAL_WORDS = ("ACL failure", "user executing the script")
+_UNTRUSTED = "CERTIFICATE_VERIFY_FAILED"
+
+
+def is_passing(error: Exception) -> bool:
+    if is_refused_login(error):
+        return False
+    return isinstance(error, _PASSING_ERRORS) or any(words in str(error) for words in _PASSING_WORDS)
+
+
+def is_refused_login(error: Exception) -> bool:
+    """Redis answers a long command from someone who has not logged in with a protocol error."""
+    text = str(error)
+    return isinstance(error, exceptions.AuthenticationError) or "error: unauthenticated" in text or _UNTRUSTED in text
+
+
+def is_denial_in_script(error: Exception) -> bool:
+    return any(words in str(error) for words in _DENIAL_WORDS)
+
+
+def explain_refusal(fault: Fault, endpoint: Endpoint, prefix: str) -> StoreError:
+    server, error = fault
+    text = str(error)
+    who = f"the sentinel at {server.address}" if server.is_sentinel else str(endpoint)
+    if "GISILA_LEASE" in text:
+        return LeaseLost("this worker's lease was taken")
+    if "GISILA_FORMAT" in text:
+        return NewerFormat(f"{text.partition('GISILA_FORMAT ')[2]}; upgrade gisila to use it")
+    if "used memory > 'maxmemory'" in text:
+        return StoreFull(f"{who} is at its maxmemory limit, until tasks finish and their results expire")
+    if _UNTRUSTED in text:
+        remedy = "ssl_check_hostname=false accepts any name" if "mismatch" in text else "name its CA in ssl_ca_certs"
+        return StoreDenied(f"the certificate of {who} is not trusted ({remedy}): {text}")
+    if is_refused_login(error):
+        return StoreDenied(f"{who} refused the login{_login_hint(endpoint, server.is_sentinel)}: {text}")
+    if isinstance(error, exceptions.NoPermissionError) and "key" in text and "command" not in text:
+        return StoreDenied(f"the Redis user lacks a right on {who}: it needs the keys ~{prefix}*")
+    if isinstance(error, exceptions.NoPermissionError) or is_denial_in_script(error) or "GISILA_RIGHTS" in text:
+        return StoreDenied(f"the Redis user lacks a right on {who}: {text.removeprefix('GISILA_RIGHTS ')}")
+    if "unknown command" in text and "EVAL" in text.upper():
+        return StoreError(f"{who} runs no scripts; if it is a sentinel, write redis+sentinel://HOST:PORT/SERVICE")
+    return StoreError(f"{who} answered: {text}")
+
+
+def explain_silence(fault: Fault, endpoint: Endpoint, patience: float) -> StoreUnavailable:
+    server, error = fault
+    cause = str(error) or "timed out"
+    if isinstance(error, exceptions.AskError | exceptions.TryAgainError):
+        cause = "the Cluster is moving the namespace's slot"
+    elif server.is_sentinel:
+        cause = f"the sentinel at {server.address}: {cause}"
+    if not endpoint.tls and ("reset by peer" in cause or "closed by server" in cause):
+        cause += " (if it expects TLS, start the URL with rediss)"
+    return StoreUnavailable(f"no answer from {endpoint} within {patience:g} s: {cause}")
+
+
+def _login_hint(endpoint: Endpoint, is_sentinel: bool) -> str:
+    password = endpoint.options.get("sentinel_password") if is_sentinel else endpoint.password
+    if not password:
+        return f" (the URL has no {'option sentinel_password' if is_sentinel else 'password: write :PASSWORD@HOST'})"
+    if password != password.strip():
+        return " (the password starts or ends with a newline or a space)"
+    return " (in a URL, write a password's % as %25)"

@@ -1,0 +1,1 @@
+"""What has happened: events, recent runs and samples of each queue."""

@@ -1,0 +1,27 @@
+-- At maxmemory the first write fails, so history never competes with tasks.
+-- ARGV: the most to keep, in all and of one task, then for each run:
+--       id, task, when it ended, lifetime, record, worker, queue (empty if it has no result)
+--include history/_keys
+--include workers/_workers
+local function index(key, id, ended, lifetime, most)
+  call('ZADD', key, ended, id)
+  if call('PTTL', key) < tonumber(lifetime) then call('PEXPIRE', key, lifetime) end
+  if call('ZCARD', key) <= tonumber(most) then return end
+  local oldest = call('ZPOPMIN', key)[1]
+  call('ZREM', prefix .. RUNS, oldest)
+  call('DEL', prefix .. RUN .. oldest)
+end
+
+local function is_forgotten(id, worker, queue)
+  return queue ~= '' and call('EXISTS', prefix .. RESULT .. id) + call('HEXISTS', claimed_key(worker, queue), id) == 0
+end
+
+for i = 4, #ARGV, 7 do
+  local id, task, ended, lifetime, record, worker, queue = unpack(ARGV, i, i + 6)
+  local has_later_attempt = tonumber(call('ZSCORE', prefix .. RUNS, id) or 0) > tonumber(ended)
+  if not has_later_attempt and not is_forgotten(id, worker, queue) then
+    call('SET', prefix .. RUN .. id, record, 'PX', lifetime)
+    index(prefix .. RUNS_OF .. task, id, ended, lifetime, ARGV[3])
+    index(prefix .. RUNS, id, ended, lifetime, ARGV[2])
+  end
+end

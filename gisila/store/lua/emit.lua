@@ -1,4 +1,0 @@
--- ARGV: event
---include events
-write_despite_maxmemory()
-emit(ARGV[2])

@@ -1,0 +1,1 @@
+"""Schedules, their positions, and the beats that fire them."""

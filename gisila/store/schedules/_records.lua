@@ -1,0 +1,63 @@
+--include schedules/_stamp
+--include _wakeup
+local EDITS_KEPT = 3600000 -- a beat that has not looked for so long has lost its lock, and reads everything
+
+local function scope_of(id)
+  return string.sub(id, 1, 9) == 'resource/' and 'resources' or 'code'
+end
+
+local function lock_key(scope)
+  return prefix .. BEAT_LOCK .. (scope == 'code' and '' or ':' .. scope)
+end
+
+local function read_record(id)
+  local text = call('HGET', prefix .. RECORDS, id)
+  return text and cjson.decode(text) or nil
+end
+
+local function write_record(id, record)
+  call('HSET', prefix .. RECORDS, id, cjson.encode(record))
+end
+
+local function cursor_of(id)
+  return tonumber(string.match(call('HGET', prefix .. POSITIONS, id) or '', ' (.+)'))
+end
+
+local function announce_edit(id)
+  call('ZADD', prefix .. EDITED, take_stamp(), id)
+  call('ZREMRANGEBYSCORE', prefix .. EDITED, '-inf', take_stamp() - EDITS_KEPT)
+  ring('beat:' .. scope_of(id))
+end
+
+-- The new position voids whatever a beat has prepared for this schedule.
+local function save_edit(id, record, cursor)
+  record.waiting = nil
+  write_record(id, record)
+  call('HSET', prefix .. POSITIONS, id, take_stamp() .. ' ' .. (cursor and string.format('%.0f', cursor) or ''))
+  mark_changed(id)
+  announce_edit(id)
+end
+
+-- Takes in a new definition. Gives the cursor, and whether the schedule starts again from `from`.
+local function redefine(id, record, summary, from)
+  local cursor = cursor_of(id)
+  local restarts = record.summary ~= nil and record.summary.timing ~= summary.timing
+  if restarts then cursor = math.max(cursor or from, from) end
+  if record.summary and record.summary.suspend and not summary.suspend then
+    record.resumed, restarts = from, true
+  end
+  record.summary = summary
+  return cursor, restarts
+end
+
+local function add_trigger(record, task_id)
+  record.pending = record.pending or {}
+  table.insert(record.pending, {task_id = task_id, at = now()})
+end
+
+-- A pause stays: a schedule that someone has stopped must not start because a sync replaced it.
+local function remove_record(id)
+  for _, hash in ipairs({RECORDS, POSITIONS, ENTRIES, OUTCOMES, HISTORIES}) do call('HDEL', prefix .. hash, id) end
+  for _, index in ipairs({NEXT_RUNS, CHANGED}) do call('ZREM', prefix .. index, id) end
+  announce_edit(id)
+end

@@ -1,0 +1,119 @@
+"""What a beat does in Redis: hold its lock, learn of edits, and fire."""
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from datetime import datetime
+from itertools import chain
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from gisila.entry import ConcurrencyPolicy
+from gisila.instants import to_iso
+from gisila.message import encode
+from gisila.store.request import Argument, Op, Script
+from gisila.store.schedules.schedules import batches, parse_time, read_clock, schedule_ids
+from gisila.store.schedules.state import Scope, Summary
+
+_FIRE = Script("schedules/fire")
+_LAST_RUN = Script("schedules/last_run")
+_LOCK = Script("schedules/lock")
+_PULSE = Script("schedules/pulse")
+_REGISTER = Script("schedules/register")
+_UNLOCK = Script("schedules/unlock")
+_UNREGISTER = Script("schedules/unregister")
+
+Verdict = Literal["stale", "waiting", "skipped"]
+
+
+class Pulse(NamedTuple):
+    now: int
+    era: bytes  # when it changes, all that the beat knows is void
+    stamp: int
+    resumed: int  # when the queue-wide suspension last ended
+    edited: list[str]
+    routed: list[str]
+
+
+class Extras(Struct, omit_defaults=True):
+    """The rarer parts of a step. A step that has them also ends the schedule's wait for a route."""
+
+    missed: tuple[int, int] | None = None  # how many slots, and the last of them
+    skipped: tuple[int, int] | None = None
+    policy: ConcurrencyPolicy | None = None
+    slot: int | None = None  # of the run that the policy applies to
+    trigger: bool = False  # the run is the oldest pending trigger
+
+
+class Advance(NamedTuple):
+    """One schedule's step, as the script takes it. Absent parts are empty."""
+
+    id: str
+    position: str
+    new_position: str
+    due: str
+    last_run: str
+    route: str  # a queue, or | and the task whose published queue it is
+    bodies: bytes
+    extras: bytes
+
+
+class Terms(NamedTuple):
+    """What must still hold for a batch of steps to be taken, and how."""
+
+    scope: Scope
+    owner: str  # empty if the lock is not in this Redis
+    era: bytes
+    earliest: int
+    latest: int
+    fallback_queue: str  # empty: a task with no route waits
+    events: int
+
+
+class Fired(NamedTuple):
+    now: int
+    status: Literal["done", "deposed", "outdated", "early", "late"]
+    verdicts: dict[int, Verdict]  # by index, for the steps that did not simply happen
+
+
+def acquire_lock(scope: Scope, owner: str, ttl_ms: int) -> Op[bool]:
+    return bool((yield _LOCK(scope, owner, ttl_ms)))
+
+
+def release_lock(scope: Scope, owner: str) -> Op[None]:
+    yield _UNLOCK(scope, owner)
+
+
+def get_last_run(name: str) -> Op[datetime | None]:
+    return parse_time((yield _LAST_RUN(name)))
+
+
+def set_last_run(name: str, at: datetime) -> Op[None]:
+    yield _LAST_RUN(name, to_iso(at))
+
+
+def register_entries(summaries: Mapping[str, Summary], *, forget_cursors: bool, now: int) -> Op[None]:
+    for batch in batches(list(summaries.items())):
+        arguments = [argument for name, summary in batch for argument in (name, encode(summary))]
+        yield _REGISTER(int(forget_cursors), *arguments, now=now)
+
+
+def unregister_others(keep: Container[str]) -> Op[None]:
+    for batch in batches([name for name in (yield from schedule_ids("code")) if name not in keep]):
+        yield _UNREGISTER(*batch)
+
+
+def take_pulse(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[Pulse]:
+    now, era, stamp, resumed, edited, routed = yield _PULSE(scope, "" if since is None else since, " ".join(unrouted))
+    return Pulse(now, era, stamp, resumed, [each.decode() for each in edited], [each.decode() for each in routed])
+
+
+def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:
+    yield from read_clock(bells=[f"beat:{scope}", *(["routes"] if scope == "resources" else [])], wait=seconds)
+
+
+def fire(terms: Terms, advances: Sequence[Advance], now: int | None = None) -> Op[Fired]:
+    """At most `schedules.BATCH` advances, each of a different schedule."""
+    parts: Iterable[Argument] = chain.from_iterable(advances)
+    time, status, *rest = yield _FIRE(*terms, *parts, now=now)
+    verdicts = {index: verdict.decode() for index, verdict in zip(rest[::2], rest[1::2], strict=True)}
+    return Fired(time, status.decode(), verdicts)

@@ -1,0 +1,127 @@
+-- For each step whose schedule is still where the beat saw it: enqueues its runs and advances, as one change.
+-- ARGV: scope, lock owner (empty: the lock is not kept here), era, the earliest and latest time for these steps,
+--       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each step:
+--       id, position, new position, next due, last run, route (a queue, or '|' and a task whose published
+--       queue it is), bodies (lines), extras (JSON)
+-- Reply: now, then 'deposed', 'outdated', 'early' or 'late' if nothing was done, or else 'done' and, for the steps
+--        that did not simply happen: index, 'stale' or 'waiting' or 'skipped', index...
+--include schedules/_epoch
+--include schedules/_records
+--include tasks/_dedupe
+--include history/_events
+--include tasks/_push
+--include tasks/_revoke
+--include schedules/_outcomes
+local FIRST, WIDTH = 9, 8
+local scope, owner, fallback, emits = ARGV[2], ARGV[3], ARGV[7] ~= '' and ARGV[7], ARGV[8] == '1'
+if owner ~= '' and call('GET', lock_key(scope)) ~= owner then return {now(), 'deposed'} end
+if now() < tonumber(ARGV[5]) then return {now(), 'early'} end
+if now() > tonumber(ARGV[6]) then return {now(), 'late'} end
+if current_era(scope) ~= ARGV[4] then return {now(), 'outdated'} end
+take_stamp() -- the first write, which Redis refuses at maxmemory
+
+-- By route: the queue, or false while none is known.
+local queues = setmetatable({}, {__index = function(known, route)
+  local task = string.match(route, '^|(.*)')
+  known[route] = not task and route or route_of(task) or fallback
+  return known[route]
+end})
+
+local function mark_waiting(id)
+  local record = read_record(id)
+  if record.waiting then return end
+  record.waiting = true
+  write_record(id, record)
+  mark_changed(id)
+end
+
+-- Under Forbid or Replace, whether the run may be enqueued.
+local function admits(id, record, policy, queue, task_id)
+  local key = '|' .. id
+  local holder = dedupe_holder(key)
+  -- A run that waits in a queue which the schedule no longer uses might block it for ever.
+  if holder and policy == 'Forbid' and (record.held_in == queue or find_claimed(holder)) then return false end
+  if holder then revoke(holder) end
+  hold_dedupe(key, task_id)
+  record.held_in = queue
+  return true
+end
+
+local function count(id, record, state, number, slot, task_id)
+  record[state] = (record[state] or 0) + number
+  add_to_history(id, {state = state, count = number, slot = slot, task_id = task_id})
+end
+
+-- Everything but plain runs. Gives whether the step's runs may be enqueued.
+local function apply_extras(id, extras, queue, bodies)
+  local record, admitted = read_record(id), true
+  if extras.missed then count(id, record, 'missed', extras.missed[1], extras.missed[2]) end
+  if extras.skipped then count(id, record, 'skipped', extras.skipped[1], extras.skipped[2]) end
+  if extras.policy and not admits(id, record, extras.policy, queue, id_of(bodies)) then
+    count(id, record, 'skipped', 1, extras.slot, id_of(bodies))
+    admitted = false
+  end
+  if extras.trigger then
+    table.remove(record.pending, 1)
+    if #record.pending == 0 then record.pending = nil end
+  end
+  record.waiting = nil
+  write_record(id, record)
+  return admitted
+end
+
+local queued = {}
+local function add_run(queue, body)
+  local bodies = queued[queue] or {size = 0}
+  queued[queue], bodies.size = bodies, bodies.size + 1
+  bodies[bodies.size] = body
+  if emits then emit_about('task_sent', id_of(body), task_of(body), queue) end
+end
+
+local ids = {}
+for i = 1, (#ARGV - FIRST + 1) / WIDTH do ids[i] = ARGV[FIRST + (i - 1) * WIDTH] end
+local stored = call('HMGET', prefix .. POSITIONS, unpack(ids))
+
+-- The lists have counters because `#` is a search, and this loop is most of what a burst costs.
+local reply, positions, changed, dues, last_runs = {now(), 'done'}, {}, {}, {}, {}
+local moved, indexed, ran, find = 0, 0, 0, string.find
+local function judge(index, verdict)
+  reply[#reply + 1] = index - 1
+  reply[#reply + 1] = verdict
+end
+
+for i = 1, #ids do
+  local at = FIRST + (i - 1) * WIDTH
+  local id, position, new_position, due, last_run, route, bodies, extras = unpack(ARGV, at, at + WIDTH - 1)
+  local queue = queues[route]
+  if stored[i] ~= position then
+    if stored[i] ~= new_position then judge(i, 'stale') end -- or else it was taken, and the reply was lost
+  elseif not queue and bodies ~= '' then
+    mark_waiting(id)
+    judge(i, 'waiting')
+  else
+    if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, bodies) then
+      judge(i, 'skipped')
+    elseif bodies ~= '' then
+      if find(bodies, '\n', 1, true) then
+        for body in string.gmatch(bodies, '[^\n]+') do add_run(queue, body) end
+      else
+        add_run(queue, bodies)
+      end
+      if last_run ~= '' then last_runs[ran + 1], last_runs[ran + 2], ran = id, last_run, ran + 2 end
+    end
+    positions[moved + 1], positions[moved + 2] = id, new_position
+    changed[moved + 1], changed[moved + 2], moved = stamp, id, moved + 2
+    if due == '' then
+      call('ZREM', prefix .. NEXT_RUNS, id)
+    else
+      dues[indexed + 1], dues[indexed + 2], indexed = due, id, indexed + 2
+    end
+  end
+end
+for queue, bodies in pairs(queued) do push(queue, bodies) end
+call_all('HSET', prefix .. POSITIONS, positions)
+call_all('HSET', prefix .. LAST_RUNS, last_runs)
+call_all('ZADD', prefix .. NEXT_RUNS, dues)
+call_all('ZADD', prefix .. CHANGED, changed)
+return reply

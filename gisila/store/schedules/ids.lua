@@ -1,0 +1,3 @@
+-- Reply: the id of every schedule
+--include schedules/_keys
+return call('HKEYS', prefix .. POSITIONS)

@@ -1,0 +1,22 @@
+-- ARGV: 'status' or 'beat', ids...
+-- Reply: whether resources are suspended, then one list each of the ids' records, last runs, next runs and pauses,
+--        and of their outcomes and histories (for status) or positions and definitions (for a beat)
+--        A beat's lists may end early: definitions can be large.
+--include schedules/_keys
+--include _portion
+local for_beat = ARGV[2] == 'beat'
+local last = for_beat and end_of_portion(prefix .. ENTRIES, 3) or #ARGV
+
+local function each(command, key)
+  return call(command, prefix .. key, unpack(ARGV, 3, last))
+end
+
+return {
+  call('HEXISTS', prefix .. BEAT_META, 'suspended'),
+  each('HMGET', RECORDS),
+  each('HMGET', LAST_RUNS),
+  each('ZMSCORE', NEXT_RUNS),
+  each('SMISMEMBER', HELD_SCHEDULES),
+  each('HMGET', for_beat and POSITIONS or OUTCOMES),
+  each('HMGET', for_beat and ENTRIES or HISTORIES),
+}

@@ -1,0 +1,192 @@
+"""Seeing and operating schedules, mirrored or in code. A resource's id is `resource/<name>`."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from gisila.entry import RESOURCE_PREFIX, resource_id
+from gisila.errors import GisilaError
+from gisila.instants import from_epoch_ms
+from gisila.message import new_id
+from gisila.store.portions import in_portions
+from gisila.store.request import Op, Script
+from gisila.store.schedules.state import Record, Run, ScheduleState, Scope, decode_record, scope_of
+
+BATCH = 400
+MAX_PENDING_TRIGGERS = 100
+_CHANGES = Script("schedules/changes")
+_CLOCK = Script("schedules/clock")
+_IDS = Script("schedules/ids")
+_LEADERS = Script("schedules/leaders")
+_PAUSE = Script("schedules/pause")
+_READ = Script("schedules/read")
+_TRIGGER = Script("schedules/trigger")
+_UPCOMING = Script("schedules/upcoming")
+T = TypeVar("T")
+
+
+class UnknownSchedule(GisilaError, LookupError):
+    """No one schedule has that name."""
+
+
+class ChangeCursor(NamedTuple):
+    epoch: bytes
+    stamp: int
+
+
+class Changes(NamedTuple):
+    states: list[ScheduleState]
+    cursor: ChangeCursor
+    emptied: bool  # Redis has lost its data since the last look
+
+
+class Leaders(NamedTuple):
+    code: str | None
+    resources: str | None
+
+
+class UpcomingRun(NamedTuple):
+    id: str
+    at_ms: int
+    task: str
+    queue: str | None  # None: no worker has published the task
+
+
+class Clock(NamedTuple):
+    now: int
+    namespace: str
+
+
+class Row(NamedTuple):
+    id: str
+    record: Record
+    last_run: datetime | None
+    due: int | None
+    paused: bool
+    suspended: bool
+    details: tuple[Any, Any]  # see beat/read.lua
+
+
+def read_schedules(ids: Sequence[str]) -> Op[list[ScheduleState | None]]:
+    return [row and _state_of(row) for row in (yield from read_rows(ids, "status"))]
+
+
+def list_schedules() -> Op[list[ScheduleState]]:
+    """In order of id."""
+    return list(filter(None, (yield from read_schedules(sorted((yield from schedule_ids()))))))
+
+
+def find_schedule(name: str) -> Op[ScheduleState]:
+    """By id, or by a resource's bare name. Where both kinds have the name, `code/<name>` means the entry in code."""
+    ids = [name, resource_id(name), *([name.removeprefix("code/")] if name.startswith("code/") else [])]
+    found = list(filter(None, (yield from read_schedules(ids))))
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise UnknownSchedule(f"{name} could mean two schedules: write {resource_id(name)} or code/{name}")
+    names = [each.removeprefix(RESOURCE_PREFIX) for each in (yield from schedule_ids())]
+    nearest = difflib.get_close_matches(name.removeprefix(RESOURCE_PREFIX), names, n=1)
+    advice = f"; did you mean {nearest[0]}?" if nearest else ""
+    raise UnknownSchedule(f"there is no schedule named {name[:80]!r}{advice}")
+
+
+def schedule_changes(cursor: ChangeCursor | None) -> Op[Changes]:
+    """The schedules that changed since `cursor` was given, or all of them. A removed one is simply absent."""
+    epoch, stamp, ids = yield _CHANGES(*(cursor or ("", 0)))
+    states = yield from read_schedules([each.decode() for each in ids])
+    return Changes(list(filter(None, states)), ChangeCursor(epoch, stamp), bool(cursor and cursor.epoch != epoch))
+
+
+def trigger_schedule(schedule_id: str) -> Op[str]:
+    """Asks the beat for one run, now, even if the schedule is held. Gives the id that the task will have."""
+    task_id = new_id()
+    reply = yield _TRIGGER(schedule_id, task_id, MAX_PENDING_TRIGGERS)
+    if reply == b"unknown":
+        raise UnknownSchedule(f"there is no schedule named {schedule_id[:80]!r}")
+    if reply == b"full":
+        raise GisilaError(f"{MAX_PENDING_TRIGGERS} triggered runs of {schedule_id} already wait for a beat or a worker")
+    return task_id
+
+
+def pause_schedule(schedule_id: str, paused: bool) -> Op[bool]:
+    """Gives whether that changed anything. A pause outlasts edits, and even the schedule's removal."""
+    return bool((yield _PAUSE(schedule_id, int(paused))))
+
+
+def beat_leaders() -> Op[Leaders]:
+    code, resources = yield _LEADERS()
+    return Leaders(code and code.decode(), resources and resources.decode())
+
+
+def upcoming_runs(until_ms: int, limit: int) -> Op[list[UpcomingRun]]:
+    """The next run of each schedule that is due by then, earliest first. Overdue ones are included."""
+    return [
+        UpcomingRun(schedule_id.decode(), at, task.decode(), queue and queue.decode())
+        for schedule_id, at, task, queue in (yield _UPCOMING(until_ms, limit))
+    ]
+
+
+def schedule_ids(scope: Scope | None = None) -> Op[list[str]]:
+    return [each for each in map(bytes.decode, (yield _IDS())) if scope in (None, scope_of(each))]
+
+
+def read_clock(*, bells: Sequence[str] = (), wait: float = 0) -> Op[Clock]:
+    now, namespace = yield _CLOCK(bells=bells, wait=wait)
+    return Clock(now, namespace.decode())
+
+
+def read_rows(ids: Sequence[str], purpose: Literal["status", "beat"]) -> Op[list[Row | None]]:
+    return in_portions(ids, BATCH, lambda batch: _read_first_rows(batch, purpose))
+
+
+def _read_first_rows(ids: Sequence[str], purpose: str) -> Op[list[Row | None]]:
+    rows: list[Row | None] = []
+    all_suspended, *columns = yield _READ(purpose, *ids)
+    for schedule_id, text, last_run, due, paused, first, second in zip(ids, *columns, strict=False):
+        if text is None:
+            rows.append(None)
+            continue
+        record = decode_record(text)
+        suspended = record.summary.suspend or bool(all_suspended and record.uid)
+        due = None if due is None else int(float(due))
+        rows.append(Row(schedule_id, record, parse_time(last_run), due, bool(paused), suspended, (first, second)))
+    return rows
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[first : first + BATCH] for first in range(0, len(items), BATCH))
+
+
+def parse_time(text: bytes | None) -> datetime | None:
+    """A value of the last-run hash. Other programs write there too, so one that makes no sense counts as none."""
+    try:
+        moment = datetime.fromisoformat(text.decode()) if text else None
+    except ValueError:
+        return None
+    return moment if moment and moment.tzinfo else None
+
+
+def _state_of(row: Row) -> ScheduleState:
+    record = row.record
+    outcome, history = row.details
+    is_held = row.paused or row.suspended
+    return ScheduleState(
+        id=row.id,
+        uid=record.uid,
+        generation=record.generation,
+        task=record.summary.task,
+        queue=record.summary.queue,
+        description=record.summary.description,
+        last_run=row.last_run,
+        next_run=None if row.due is None or is_held else from_epoch_ms(row.due),
+        missed=record.missed,
+        skipped=record.skipped,
+        paused=row.paused,
+        suspended=row.suspended,
+        waiting_for_route=record.waiting,
+        trigger=record.trigger,
+        pending_triggers=tuple(trigger.task_id for trigger in record.pending),
+        last_outcome=Run.decode(outcome) if outcome else None,
+        stored_history=history or b"",
+    )

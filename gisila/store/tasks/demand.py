@@ -1,0 +1,112 @@
+"""How much work each queue has. This needs no live worker."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gisila.message import encode
+from gisila.store.request import Op, Script, pairs
+
+_BATCH = 500
+_DEMAND = Script("tasks/demand")
+_PEEK = Script("tasks/peek")
+_STAMP = re.compile(rb'"(?:at|due)":([0-9]+)\}\Z')
+
+
+class Counters(Struct):
+    """Totals since the namespace began, as workers report them about once a second."""
+
+    runs: int = 0  # handler calls that ended, in any way
+    failed: int = 0
+    retried: int = 0
+    run_microseconds: int = 0
+    wait_milliseconds: int = 0
+
+
+class QueueDemand(Struct):
+    name: str
+    ready: int  # can start now, including delayed messages that are due
+    soon: int  # due within the horizon
+    delayed: int  # not due yet, including `soon`
+    next_due: int | None
+    running: int
+    orphaned: int  # claimed under a lease that ran out
+    held: dict[str, int]  # task -> messages behind its rate limit or pause
+    oldest_wait: int
+    is_paused: bool
+    counters: Counters
+    workers: int = 0  # with a live lease
+
+
+class Demand(Struct):
+    now: int
+    queues: dict[str, QueueDemand]
+    paused_queues: list[str]
+    paused_tasks: list[str]
+    catalogs: list[str] = []  # the pools that have published their tasks
+
+
+class Sample(NamedTuple):
+    size: int
+    tasks: list[str]  # of a few evenly spaced messages
+
+
+class RunTotals(NamedTuple):
+    runs: int
+    seconds: float
+
+
+class Peek(NamedTuple):
+    ready: Sample
+    due: Sample  # delayed messages whose time has come
+    soon: Sample
+    totals: dict[str, RunTotals]  # by task, for those that have ever ended in this queue
+
+
+def read_demand(
+    queues: Sequence[str] = (), horizon: int = 0, *, watch: Sequence[str] = (), wait: float = 0
+) -> Op[Demand]:
+    """For the named queues, or for all. First waits up to `wait` for work in one of `watch`, which have no worker."""
+    bells = [f"queue:{queue}" for queue in watch]
+    reply = yield _DEMAND(horizon, encode(watch), _BATCH, *queues[:_BATCH], bells=bells, wait=wait)
+    _, _, _, left_out, *rows = reply
+    rest = [*left_out, *queues[_BATCH:]]
+    for first in range(0, len(rest), _BATCH):  # each queue is still counted at one moment
+        reply = yield _DEMAND(horizon, "[]", _BATCH, *rest[first : first + _BATCH])
+        rows += reply[4:]
+    now, pauses, catalogs = reply[:3]
+    paused: dict[str, list[str]] = {"queue": [], "task": []}
+    for pause in sorted(pauses):
+        kind, _, name = pause.decode().partition(":")
+        paused[kind].append(name)
+    demand = Demand(now, {}, paused["queue"], paused["task"], [pool.decode() for pool in catalogs])
+    paused_queues = set(demand.paused_queues)
+    for name, ready, due, soon, delayed, earliest, running, orphaned, workers, oldest, counters, held in sorted(rows):
+        next_due = int(float(earliest)) if earliest else None
+        stamp = _STAMP.search(oldest)
+        waiting_since = min(int(stamp[1]) if stamp else now, next_due or now)
+        demand.queues[name.decode()] = QueueDemand(
+            name=name.decode(),
+            ready=ready + due,
+            soon=soon,
+            delayed=delayed - due,
+            next_due=next_due,
+            running=running,
+            orphaned=orphaned,
+            held={task: int(count) for task, count in pairs(held).items() if count},
+            oldest_wait=max(0, now - waiting_since),
+            is_paused=name.decode() in paused_queues,
+            counters=Counters(*(int(total or 0) for total in counters)),
+            workers=workers,
+        )
+    return demand
+
+
+def peek(queue: str, horizon: int, tasks: Iterable[str] = ()) -> Op[Peek]:
+    """What kind of work a queue has. The totals cover the sampled tasks and `tasks`."""
+    reply = yield _PEEK(queue, horizon, *tasks)
+    ready, due, soon = (Sample(size, [task.decode(errors="replace") for task in found]) for size, found in reply[:3])
+    totals = {task.decode(): RunTotals(int(runs), int(microseconds) / 1e6) for task, runs, microseconds in reply[3:]}
+    return Peek(ready, due, soon, totals)

@@ -1,0 +1,4 @@
+-- ARGV: bell
+--include _wakeup
+write_despite_maxmemory()
+ring(ARGV[2])

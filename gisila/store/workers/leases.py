@@ -1,0 +1,140 @@
+"""Workers and their leases: one each, covering every message that the worker has claimed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gisila.message import UNREADABLE, decode_message, encode
+from gisila.store.request import Argument, Op, Script, pairs, ring
+
+_REGISTER = Script("workers/register")
+_RENEW = Script("workers/renew")
+_SEIZE = Script("workers/seize")
+_RETIRE = Script("workers/retire")
+_LIST = Script("workers/list_workers")
+
+
+class Identity(Struct):
+    host: str = ""
+    pid: int = 0
+    pool: str = ""
+    pod: str = ""
+    concurrency: int = 0
+    version: str = ""
+
+
+class RunningTask(Struct):
+    id: str
+    task: str
+    queue: str
+    seconds: float
+
+
+class Activity(Struct, omit_defaults=True):
+    running: list[RunningTask] = []  # the longest-running few
+    draining: bool = False
+
+
+class WorkerRecord(Struct):
+    id: str
+    identity: Identity
+    activity: Activity  # as of its last heartbeat
+    queues: list[str]
+    held: int
+    since: int
+    lease: int
+    is_expired: bool
+    is_retired: bool
+
+
+class Renewal(NamedTuple):
+    revoked: list[str]
+    expired: dict[str, int]  # worker -> the length of its lease
+    is_sampler: bool  # one worker samples the queues for all
+    had_lapsed: bool  # by Redis's clock, which may have jumped for every worker
+
+
+class Cause(Struct):
+    """Why a worker's messages go back. Only a crash counts against them."""
+
+    note: str
+    is_crash: bool = True
+
+
+def expiry_of(worker: str) -> Cause:
+    return Cause(f"worker {worker} stopped renewing its lease")
+
+
+def register(worker: str, lease: int, queues: Sequence[str], identity: Identity) -> Op[None]:
+    yield _REGISTER(worker, lease, encode(queues), encode(identity))
+
+
+def renew(
+    worker: str, number: int, activity: Activity, counters: dict[str, dict[str, int]], wait: float = 0
+) -> Op[Renewal]:
+    """With `wait`, first blocks until a held task is revoked. Counters are added once for each `number`."""
+    revoked, expired, is_sampler, had_lapsed = yield _RENEW(
+        worker, number, encode(activity), encode(counters), bells=[f"heartbeat:{worker}"], wait=wait
+    )
+    lengths = {other: int(lease) for other, lease in pairs(expired).items()}
+    return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler), bool(had_lapsed))
+
+
+def interrupt_renewal(worker: str) -> Op[None]:
+    return ring(f"heartbeat:{worker}")
+
+
+def seize(worker: str, cause: Cause, *, only_if_expired: bool) -> Op[int]:
+    """Ends a lease and puts its messages back at the head of their queues. Gives how many.
+
+    Take an expired lease only after being connected for its whole length: Redis itself may have been away.
+    """
+    returned: list[Argument] = []
+    count = 0
+    while reply := (yield _SEIZE(worker, int(only_if_expired), encode(cause), *returned)):
+        cause = msgspec.json.decode(reply[0], type=Cause)
+        returned = reply[1:]
+        returned[2::3] = [_redelivery(raw, cause) for raw in reply[3::3]]
+        count += len(returned) // 3
+    return count
+
+
+def _redelivery(raw: bytes, cause: Cause) -> bytes:
+    try:
+        message = decode_message(raw)
+    except UNREADABLE:
+        return raw
+    message.deliveries += 1
+    message.note = cause.note
+    message.crashes += cause.is_crash
+    message.alone &= cause.is_crash
+    return encode(message)
+
+
+def retire(worker: str, milliseconds: int) -> Op[int | None]:
+    """The worker claims nothing for that long; zero takes it back. Gives what it holds, or None if it is gone."""
+    held: int | None = yield _RETIRE(worker, milliseconds)
+    return held
+
+
+def list_workers() -> Op[list[WorkerRecord]]:
+    now, *rows = yield _LIST()
+    workers = []
+    for worker, expiry, flat, held in rows:
+        fields = pairs(flat)
+        workers.append(
+            WorkerRecord(
+                id=worker.decode(),
+                identity=msgspec.json.decode(fields.get("identity", b"{}"), type=Identity),
+                activity=msgspec.json.decode(fields.get("activity", b"{}"), type=Activity),
+                queues=msgspec.json.decode(fields.get("queues", b"[]")),
+                held=held,
+                since=int(fields.get("since", 0)),
+                lease=int(fields.get("lease", 0)),
+                is_expired=float(expiry) <= now,
+                is_retired=int(fields.get("retired", 0)) > now,
+            )
+        )
+    return workers
