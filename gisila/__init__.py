@@ -27,6 +27,7 @@ _MODULES = {
         "MigrationNeeded",
         "NewerFormat",
         "NotConfigured",
+        "ResultExpired",
         "ResultTimeout",
         "RetryTask",
         "StoreDenied",

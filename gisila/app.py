@@ -5,6 +5,7 @@ import os
 import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Self, TypeVar, Unpack, overload
+from uuid import UUID
 
 from gisila.calls import one_call
 from gisila.canvas import Signature
@@ -16,8 +17,8 @@ from gisila.decorator import Async, P, R, TaskDecorator
 from gisila.durations import Duration
 from gisila.errors import ArgumentError, NotConfigured
 from gisila.hooks import Hook, Hooks
+from gisila.ids import check_task_id
 from gisila.loops import require_loop
-from gisila.message import is_task_id
 from gisila.names import DEFAULT_NAMESPACE, check_name
 from gisila.result import AsyncResult
 from gisila.store import Store
@@ -131,10 +132,8 @@ class GisilaQueue(Admin):
         """A workflow step by name."""
         return Signature(self, check_name(name, "task"), args, kwargs)
 
-    def result(self, task_id: str) -> AsyncResult[Any]:
-        if not isinstance(task_id, str) or not is_task_id(task_id):
-            raise ArgumentError(f"a task id is 32 hexadecimal digits, not {str(task_id)[:40]!r}")
-        return AsyncResult(self, task_id)
+    def result(self, task_id: str | UUID) -> AsyncResult[Any]:
+        return AsyncResult(self, check_task_id(task_id))
 
     def worker(self, **options: Unpack["WorkerOptions"]) -> "Worker":
         from gisila.worker import Worker
@@ -174,7 +173,7 @@ class GisilaQueue(Admin):
     async def flush(self) -> None:
         """Waits until this loop's calls have been sent, including those that nobody awaited."""
         if self.connected:
-            await self.connected.outboxes.get(asyncio.get_running_loop()).drain()
+            await self.connected.flush()
 
     async def close(self) -> None:
         """Waits for calls under way and closes connections. That also happens when the event loop ends."""

@@ -6,65 +6,77 @@ from typing import Any, Generic, TypeVar
 
 from gisila.client.base import Client, check_shape
 from gisila.client.options import BulkOptions, CallOptions, check_names, message_fields, timing
-from gisila.client.outbox import Outbox
-from gisila.message import Message, new_id
-from gisila.result import AsyncResult
-from gisila.settlement import Destination, Join, Outgoing
-from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.client.outbox import Holder, Outbox, Parcel
+from gisila.client.parents import Parent, current_parent, tell_parents
+from gisila.ids import check_task_id, early_task_id, new_task_id
+from gisila.message import header_of
+from gisila.result import AsyncResult, UnsentResult
+from gisila.store.tasks.enqueue import CANNOT_WAIT, Origin
 from gisila.tracing import add_trace_context
+from gisila.transition import Destination, Extras, Outgoing
 
 T = TypeVar("T")
 
 
 class Call(Generic[T]):
-    __slots__ = ("_client", "_extras", "_messages", "handle")
+    __slots__ = ("_client", "_parcel", "handle")
 
-    def __init__(
-        self,
-        client: Client,
-        messages: Sequence[Outgoing],
-        handle: T,
-        dedupe: dict[str, str] | None = None,
-        joins: Sequence[Join] = (),
-    ) -> None:
+    def __init__(self, client: Client, parcel: Parcel, handle: T) -> None:
         self.handle = handle
         self._client = client
-        self._messages = messages
-        self._extras = (
-            Extras(dedupe or {}, joins, client.emits_events) if dedupe or joins or client.emits_events else None
-        )
+        self._parcel = parcel
 
     def send(self, loop: asyncio.AbstractEventLoop) -> Coroutine[Any, Any, T]:
         """Starts at once, so that a forgotten `await` loses nothing."""
-        outbox = self._client.connection.outboxes.get(loop)
-        return self._sent(outbox, outbox.send(self._messages, self._extras))
+        parent = current_parent()
+        outbox = self._client.connection.outbox(loop, parent.depth if parent else None)
+        return self._sent(outbox, outbox.send(self._parcel, parent))
 
     def send_sync(self) -> T:
-        return self._settle(self._client.store.run_sync(Delivery(self._messages, self._extras).send()))
+        parent = current_parent()
+        delivery = self._parcel.delivery(_blocking_origin(parent) if parent else None)
+        return self._settle(self._client.store.run_sync(delivery.send()).get(0))
 
-    async def _sent(self, outbox: Outbox, done: asyncio.Future[dict[str, str]]) -> T:
+    async def _sent(self, outbox: Outbox, done: asyncio.Future[Holder]) -> T:
         return self._settle(await outbox.wait(done))
 
-    def _settle(self, holders: dict[str, str]) -> T:
-        if holders and isinstance(self.handle, AsyncResult) and self.handle.id in holders:
-            self.handle.id, self.handle.is_duplicate = holders[self.handle.id], True
+    def _settle(self, holder: Holder) -> T:
+        if holder and isinstance(self.handle, AsyncResult):
+            self.handle.id, self.handle.is_duplicate = holder, True
         return self.handle
+
+
+def _blocking_origin(parent: Parent) -> Origin:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return Origin(parent.depth, lambda error: tell_parents([parent], error))
+    return Origin(CANNOT_WAIT, lambda _: True)  # it would block the loop that has to make the room
 
 
 def one_call(
     client: Client, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: CallOptions
 ) -> Call[AsyncResult[Any]]:
-    check_shape(args, kwargs)
-    destination, fields, encode = _prepare(client, name, options, CallOptions.__optional_keys__)
-    message = Message(new_id(), name, *encode(args, kwargs or {}), **fields)
-    dedupe = {message.id: message.dedupe} if message.dedupe else None
-    return Call(client, [(destination, client.body_of(message))], AsyncResult(client, message.id, name), dedupe)
+    message = _message(client, name, args, kwargs, options, is_early=False)
+    return Call(client, Parcel([message], client.emits_events), AsyncResult(client, message[1], name))
+
+
+def later_call(
+    client: Client, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: CallOptions
+) -> tuple[UnsentResult[Any], Callable[[], None]]:
+    """A handle that can be used at once, and the function that sends the call."""
+    message = _message(client, name, args, kwargs, options, is_early=True)
+    handle = UnsentResult[Any](client, message[1], name)
+    call = Call(client, Parcel([message], client.emits_events), handle)
+    return handle, lambda: handle.send_with(call.send_sync)
 
 
 def many_calls(
     client: Client, name: str, calls: Iterable[Sequence[Any] | Mapping[str, Any]], options: BulkOptions
 ) -> Call[list[AsyncResult[Any]]]:
     destination, fields, encode = _prepare(client, name, options, BulkOptions.__optional_keys__)
+    headers = fields.pop("headers", {})
+    header = header_of(fields)
     messages: list[Outgoing] = []
     handles: list[AsyncResult[Any]] = []
     try:
@@ -72,13 +84,32 @@ def many_calls(
             args, kwargs = ((), call) if isinstance(call, dict) else (call, {})
             if type(args) is not tuple:
                 check_shape(args, kwargs)  # type: ignore[arg-type]
-            message = Message(new_id(), name, *encode(args, kwargs), **fields)
-            messages.append((destination, client.body_of(message)))
-            handles.append(AsyncResult(client, message.id, name))
+            task_id = new_task_id()
+            messages.append(
+                (destination, task_id, header + client.payload_of(name, *encode(args, kwargs), headers), None)
+            )
+            handles.append(AsyncResult(client, task_id, name))
     except ValueError as error:
         error.add_note(f"That is call {len(handles)}, counting from 0. None was sent.")
         raise
-    return Call(client, messages, handles)
+    return Call(client, Parcel(messages, client.emits_events), handles)
+
+
+def _message(
+    client: Client,
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    options: CallOptions,
+    is_early: bool,
+) -> Outgoing:
+    check_shape(args, kwargs)
+    destination, fields, encode = _prepare(client, name, options, CallOptions.__optional_keys__)
+    payload = client.payload_of(name, *encode(args, kwargs or {}), fields.pop("headers", {}))
+    own_id, dedupe = options.get("task_id"), fields.get("dedupe")
+    task_id = check_task_id(own_id) if own_id is not None else early_task_id() if is_early else new_task_id()
+    is_named = own_id is not None or bool(is_early and dedupe)
+    return destination, task_id, header_of(fields) + payload, Extras(dedupe, is_named) if dedupe or is_named else None
 
 
 def _prepare(

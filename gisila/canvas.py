@@ -5,21 +5,22 @@ from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, Unpack
 
-import msgspec
-
 from gisila.calls import Call
 from gisila.client.base import Client
 from gisila.client.options import BulkOptions, check_names, message_fields, timing
+from gisila.client.outbox import Parcel
 from gisila.durations import Duration
 from gisila.errors import ArgumentError
+from gisila.ids import new_task_id
 from gisila.loops import require_loop
-from gisila.message import Fork, Step, new_id
-from gisila.settlement import Destination
+from gisila.store.tasks.enqueue import MAX_BATCH_RUNS, fits_one_batch
 from gisila.tracing import add_trace_context
-from gisila.workflow import Launch, Nodes, walk
+from gisila.transition import Destination
+from gisila.workflow import Fork, Nodes, Step, messages_of, walk
 from gisila.workflow_result import EmptyResult, WorkflowResult
 
-MAX_CHAIN_LENGTH = 10_000  # one script stores them all, or ends them all
+MAX_CHAIN_LENGTH = 10_000  # one script ends them all
+_BYTES_PER_LATER_STEP = 80
 MAX_GROUP_NESTING = 20
 
 
@@ -54,11 +55,16 @@ class Workflow:
         client = clients.pop()
         _check_hand_overs(client, nodes, set())
         first = next(node for node in walk(nodes) if isinstance(node, Step))
-        launch = Launch(home=Destination(first.queue, first.task))
-        launch.add(nodes, None, None)
-        for body in (*(body for _, body in launch.messages), *(join.body.encode() for join in launch.joins)):
-            client.check_size(body, "a message of the workflow that has", first.task)
-        return Call(client, launch.messages, WorkflowResult(client, nodes), joins=launch.joins)
+        _check_size(client, nodes)
+        home = Destination(first.queue, first.task)
+        every = list(walk(nodes))
+        # Only as a waiting step does a group without members find the queue of a task that is not registered here.
+        is_staged = len(every) > MAX_BATCH_RUNS or not (
+            home.queue or all(each.branches for each in every if isinstance(each, Fork))
+        )
+        if is_staged or not fits_one_batch(messages := messages_of(nodes, home)):
+            is_staged, messages = True, messages_of(nodes, home, all_wait=True)
+        return Call(client, Parcel(messages, client.emits_events, True, is_staged), WorkflowResult(client, nodes))
 
 
 @dataclass(frozen=True)
@@ -84,12 +90,11 @@ class Signature(Workflow):
         client, name = self.client, self.task
         clients.add(client)
         args, kwargs = client.parameters_of(name).encode(self.args, self.kwargs, after_result and not self.is_immutable)
-        step = Step(new_id(), name, client.route(name, self.options.get("queue")), args, kwargs)
-        step.immutable = self.is_immutable
         fields = add_trace_context(message_fields(name, self.options) if self.options else {})
-        if self.options or fields:
-            step = msgspec.structs.replace(step, delay=timing(self.options)[0], **fields)
-        return [step]
+        payload = client.payload_of(name, args, kwargs, fields.pop("headers", {}))
+        delay = timing(self.options)[0] if self.options else 0
+        queue = client.route(name, self.options.get("queue"))
+        return [Step(new_task_id(), name, queue, payload, fields, delay, self.is_immutable, len(args), tuple(kwargs))]
 
 
 _Clients = set[Client]  # inside Signature, `set` is the method
@@ -120,7 +125,7 @@ class _Group(Workflow):
     def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
         if depth >= MAX_GROUP_NESTING:
             raise ArgumentError(f"groups may be nested at most {MAX_GROUP_NESTING} deep")
-        return [Fork(new_id(), [member._nodes(clients, after_result, depth + 1) for member in self.members])]
+        return [Fork(new_task_id(), [member._nodes(clients, after_result, depth + 1) for member in self.members])]
 
 
 def chain(*steps: Workflow | Iterable[Workflow]) -> Workflow:
@@ -152,6 +157,19 @@ def _flatten(items: Sequence[Workflow | Iterable[Workflow]]) -> list[Workflow]:
     return flat
 
 
+def _check_size(client: Client, nodes: Nodes) -> None:
+    """One script may have to start, or to end, all the steps that wait behind another."""
+    if isinstance(nodes[0], Fork):
+        for members in nodes[0].branches:
+            _check_size(client, members)
+    most = max(MAX_CHAIN_LENGTH, client.max_message_size // _BYTES_PER_LATER_STEP)
+    if len(nodes) > 1 and (later := sum(1 for _ in walk(nodes[1:]))) > most:
+        raise ArgumentError(
+            f"{later:,} steps would wait behind one, over the limit of {most:,}: "
+            "let a handler send the group, or raise the app's max_message_size"
+        )
+
+
 def _check_hand_overs(client: Client, nodes: Nodes, incoming: set[str]) -> set[str]:
     """Refuses a step that would get a date, say, as text. Gives the rich types of the last result."""
     for node in nodes:
@@ -160,7 +178,7 @@ def _check_hand_overs(client: Client, nodes: Nodes, incoming: set[str]) -> set[s
             continue
         task = client.lookup(node.task)
         if task and incoming and not node.immutable and not task.parameters.takes_only_context:
-            codec = task.parameters.codecs_for(len(node.args) + 1, *node.kwargs)[0]
+            codec = task.parameters.codecs_for(node.positional + 1, *node.keywords)[0]
             if lost := incoming - codec.rich_types:
                 kinds = ", ".join(sorted(lost))
                 raise ArgumentError(f"{codec.label} needs an annotation that restores the result before it ({kinds})")

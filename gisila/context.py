@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any, NoReturn
 
 from gisila.durations import Duration, to_timedelta
-from gisila.errors import RetryTask
+from gisila.errors import RetryTask, StoreFull
 from gisila.instants import from_epoch_ms
 from gisila.message import Message
 from gisila.task import Task
@@ -99,6 +99,14 @@ class TaskContext:
         if isinstance(cause, BaseException):
             raise request from cause
         raise request
+
+    @property
+    def depth(self) -> int:
+        """For the worker, not for handlers."""
+        return self.message.depth
+
+    def note_no_room(self, error: StoreFull) -> None:
+        """For the worker, not for handlers: one of this run's calls waits for room in Redis."""
 
     def mark_abandoned(self) -> None:
         """For the worker, not for handlers."""

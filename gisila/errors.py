@@ -30,7 +30,7 @@ class StoreUnavailable(StoreError):
 
 
 class StoreFull(StoreError):
-    """Redis is at `maxmemory`. The write did not happen."""
+    """Redis is at `maxmemory`, and has no results left to give up. The write did not happen."""
 
 
 class StoreDenied(StoreError):
@@ -64,6 +64,14 @@ class TimeLimitExceeded(GisilaError, TimeoutError):
 
 class ResultTimeout(GisilaError, TimeoutError):
     """`get()` stopped waiting. The task is unaffected."""
+
+
+class ResultExpired(GisilaError):
+    """The awaited task has ended, and its result is gone or was never kept."""
+
+
+class ResultNotKept(ResultExpired, ArgumentError):
+    """The task has `results=False`, so `get()` need not even wait for it."""
 
 
 class TaskFailed(GisilaError):

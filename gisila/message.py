@@ -1,16 +1,22 @@
-"""What is stored in Redis, as JSON. Times are epoch milliseconds on Redis's clock."""
+"""What is stored in Redis, as JSON. Times are epoch milliseconds on Redis's clock.
+
+A task's record is a header, an input and a payload, joined by newlines: store/tasks/_states.lua describes it.
+"""
 
 import os
-import re
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import msgspec
 from msgspec import Meta, Raw, Struct
 
 encode = msgspec.json.Encoder().encode
-is_task_id = re.compile("[0-9a-f]{32}").fullmatch
-Milliseconds = Annotated[int, Meta(ge=0, le=1 << 48)]  # past the year 9999, and exact in Lua
+_LARGEST_NUMBER = 10**14 - 1  # in a header, since Lua's JSON keeps no more digits
+LATEST_TIME = _LARGEST_NUMBER  # in the year 5138
+Milliseconds = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
+_NO_INPUT = b"}\n\n{"
+_ARGS = b'{"args":['
+_MESSAGE_GOES_HERE = ": \0"
 
 
 def new_id() -> str:
@@ -36,49 +42,41 @@ class Failure(Struct, omit_defaults=True):
         return f"{self.type}: {self.message}"
 
 
-class Step(Struct, tag="step", omit_defaults=True):
-    """A task of a workflow that is not queued yet."""
+class Cause(Struct, omit_defaults=True):
+    """What dead letters share. Their messages often differ, so the traceback is kept without it."""
 
-    id: str
-    task: str
-    queue: str = ""
-    args: list[Any] = []
+    reason: str  # failed, crashed, interrupted, unknown or malformed
+    type: str
+    traceback: str = ""
+    is_literal: bool = False  # the traceback has no place for the message
+
+    @classmethod
+    def of(cls, reason: str, failure: Failure) -> Self:
+        if _MESSAGE_GOES_HERE in failure.traceback:
+            return cls(reason, failure.type, failure.traceback, is_literal=True)
+        return cls(reason, failure.type, failure.traceback.replace(f": {failure.message}\n", _MESSAGE_GOES_HERE))
+
+    def failure(self, message: str) -> Failure:
+        traceback = self.traceback if self.is_literal else self.traceback.replace(_MESSAGE_GOES_HERE, f": {message}\n")
+        return Failure(self.type, message, traceback)
+
+
+class Payload(Struct, omit_defaults=True, gc=False):
+    args: list[Any]  # always there, and first, so that an input can be put before the others without decoding
     kwargs: dict[str, Any] = {}
     headers: dict[str, Any] = {}
-    max_retries: int | None = None
-    delay: Milliseconds = 0
-    immutable: bool = False  # does not take the result before it
-
-
-class Fork(Struct, tag="fork"):
-    """A group: each branch is a chain. Its result, under `id`, is the list of theirs."""
-
-    id: str
-    branches: "list[Annotated[list[Step | Fork], Meta(min_length=1)]]"
-
-
-class Branch(Struct, array_like=True):
-    """Where a chain's last result goes."""
-
-    fork: str
-    index: int
-
-
-class Sequel(Struct, array_like=True):
-    """The rest of a long chain. A message's `then` has only the next step, and the store keeps the others."""
-
-    last_id: str
-    last_task: str
-    length: int  # including the next step
 
 
 class Message(Struct, omit_defaults=True):
-    # Scripts read `id` and `task` by position, so these two come first.
-    id: str
-    task: str
+    """A record, decoded. Only the store changes a record, so a field that is missing here is not lost."""
+
+    id: str = ""
+    task: str = ""
+    # The payload.
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     headers: dict[str, Any] = {}
+    # The header.
     max_retries: int | None = None  # None: the task's own
     retries: int = 0
     expires_in: Milliseconds | None = None  # after `at`
@@ -86,25 +84,73 @@ class Message(Struct, omit_defaults=True):
     dedupe: str | None = None  # a field of the dedupe hash, held until the final outcome
     schedule: str | None = None
     slot: Milliseconds | None = None
-    then: list[Step | Fork] = []
-    sequel: Sequel | None = None
-    branch: Branch | None = None
+    needs: str = ""  # features of later releases, without which a worker must leave it alone
     deliveries: int = 1
     crashes: int = 0
     alone: bool = False  # it was the only task running, so a crash is its own
     unknown_since: Milliseconds | None = None  # when a worker first did not know the task
     note: str = ""  # why it is back in the queue
-    # The store stamps these two.
+    # Its place in a workflow: see store/tasks/_workflows.lua.
+    after: str | None = None  # the step that it waits for
+    next: str | None = None
+    fork: str | None = None
+    copies: int = 0  # how many members of that group get the result
+    group: str | None = None
+    index: int = 0
+    size: int | None = None
+    # The store stamps these.
     at: Milliseconds = 0
     due: Milliseconds = 0
-
-    def body(self) -> bytes:
-        """The JSON without its closing brace, for a script to stamp and close."""
-        return encode(self)[:-1]
+    depth: int = 0  # how many handlers in a row sent it and its forebears while Redis was full
 
     @property
     def expiry(self) -> int | None:
         return self.expires_at if self.expires_in is None else self.at + self.expires_in
+
+    @property
+    def has_followers(self) -> bool:
+        return bool(self.next or self.fork or self.group)
+
+
+def header_of(fields: dict[str, Any]) -> bytes:
+    """The end of a header and the empty input. The store puts its own fields before it, and the payload follows."""
+    if not fields:
+        return b"}\n\n"
+    if fields.get("max_retries", 0) > _LARGEST_NUMBER:
+        fields = fields | {"max_retries": _LARGEST_NUMBER}
+    return b",%b\n\n" % encode(fields)[1:]
+
+
+def record_as_json(record: bytes) -> bytes:
+    """The JSON of a Message without its id. A record that was cut short gives the start of that."""
+    joined = record.replace(_NO_INPUT, b",", 1)
+    if len(joined) == len(record) - 3:
+        return joined
+    header, _, rest = record.partition(b"\n")
+    previous, _, payload = rest.partition(b"\n")
+    if not rest:
+        return header
+    others = payload.removeprefix(_ARGS)
+    return b'%b,"args":[%b%b%b' % (header[:-1], previous, b"" if others[:1] == b"]" else b",", others)
+
+
+def decode_record(task_id: str, record: bytes) -> Message:
+    """Raises one of UNREADABLE."""
+    message = decode_message(record_as_json(record))
+    message.id = task_id
+    return message
+
+
+def decode_header(task_id: str, record: bytes) -> Message:
+    """All that can be known without reading the payload."""
+    return decode_record(task_id, record.partition(b"\n")[0])
+
+
+def message_json(task_id: str, record: bytes) -> bytes:
+    """A record as users see it, without the store's state and queue."""
+    text = record_as_json(record)
+    task, _, rest = text[text.index(b'"task"') :].partition(b',"q":"')
+    return b'{"id":"%b",%b%b' % (task_id.encode(), task, rest[rest.index(b'"') + 1 :])
 
 
 class Result(Struct, omit_defaults=True):
@@ -112,6 +158,14 @@ class Result(Struct, omit_defaults=True):
     task: str = ""
     value: Raw = Raw(b"null")
     error: Failure | None = None
+    holder: str = ""  # the id was that of a duplicate, and this is the task that it repeats
+    # How the store gives the error of a dead letter.
+    cause: Cause | None = None
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        if self.cause:
+            self.error = self.cause.failure(self.message)
 
 
 class DeadLetter(Struct, omit_defaults=True):
@@ -121,8 +175,7 @@ class DeadLetter(Struct, omit_defaults=True):
     reason: str  # failed, crashed, interrupted, unknown or malformed
     error: Failure
     at: int
-    message: bytes  # as it was stored, even if that is not JSON
-    later_steps: list[Step | Fork] = []  # of a long chain: those that the message does not carry
+    message: bytes  # JSON, or the bytes of a malformed one
 
 
 class Event(Struct, omit_defaults=True):

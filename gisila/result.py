@@ -1,7 +1,7 @@
 """A handle on one task: its state, its result, and the way to revoke it."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
 
@@ -9,8 +9,10 @@ import msgspec
 
 from gisila.client.base import Client
 from gisila.durations import Duration, to_seconds
-from gisila.errors import ArgumentError, ResultTimeout, TaskFailed, TaskRevoked
+from gisila.errors import ResultExpired, ResultNotKept, ResultTimeout, TaskFailed, TaskRevoked
+from gisila.ids import may_be_unsent
 from gisila.message import Result, State, decode_result
+from gisila.store import Op
 from gisila.store.tasks import control, results
 from gisila.values import Misfit
 
@@ -22,7 +24,7 @@ class AsyncResult(Generic[R]):
 
     def __init__(self, client: Client, task_id: str, task_name: str = "") -> None:
         self.id = task_id
-        self.is_duplicate = False  # the dedupe key was held, so this is the earlier task
+        self.is_duplicate = False  # its id or dedupe key was in use, so this is the earlier task
         self._client = client
         self._task_name = task_name
 
@@ -30,27 +32,29 @@ class AsyncResult(Generic[R]):
         return f"<AsyncResult {self.id}>"
 
     async def get(self, timeout: Duration | None = None) -> R:
-        """Waits for the result. Raises TaskFailed, TaskRevoked or ResultTimeout."""
+        """Waits for the result. Raises TaskFailed, TaskRevoked, ResultExpired or ResultTimeout."""
         inbox = self._client.connection.inboxes.get(asyncio.get_running_loop())
-        return self._unpack(await inbox.wait(self.id, self._seconds(timeout)), timeout)
+        result = self._decode(await inbox.wait(self.id, self._seconds(timeout), self._may_be_unsent), timeout)
+        return await self.get(timeout) if result.holder else self._unpack(result)
 
     def get_sync(self, timeout: Duration | None = None) -> R:
-        record = self._client.store.run_sync(results.wait_for_result(self.id, self._seconds(timeout)))
-        return self._unpack(record, timeout)
+        waiting = results.wait_for_result(self.id, self._seconds(timeout), self._may_be_unsent)
+        result = self._decode(self._client.store.run_sync(waiting), timeout)
+        return self.get_sync(timeout) if result.holder else self._unpack(result)
 
     async def state(self) -> State:
-        """`pending` also stands for an id that is unknown, forgotten or expired."""
-        return (await self._client.store.run(results.inspect_task(self.id))).state
+        """`pending` also stands for an id that is unknown, or whose result is gone."""
+        return (await self._client.store.run(results.inspect_task(self.id, with_payload=False))).state
 
     def state_sync(self) -> State:
-        return self._client.store.run_sync(results.inspect_task(self.id)).state
+        return self._client.store.run_sync(results.inspect_task(self.id, with_payload=False)).state
 
     async def revoke(self) -> bool:
-        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it has a result."""
-        return await self._client.store.run(control.revoke(*self._revocable_ids()))
+        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it is not unfinished."""
+        return await self._client.store.run(self._revoke())
 
     def revoke_sync(self) -> bool:
-        return self._client.store.run_sync(control.revoke(*self._revocable_ids()))
+        return self._client.store.run_sync(self._revoke())
 
     async def forget(self) -> None:
         """Deletes the stored result."""
@@ -59,19 +63,33 @@ class AsyncResult(Generic[R]):
     def forget_sync(self) -> None:
         self._client.store.run_sync(results.forget_result(self.id))
 
-    def _revocable_ids(self) -> Sequence[str]:
-        return [self.id]
+    def _revoke(self) -> Op[bool]:
+        return control.revoke(self.id)
+
+    def _may_be_unsent(self) -> bool:
+        return may_be_unsent(self.id)
 
     def _seconds(self, timeout: Duration | None) -> float | None:
         name = self._task_name
         if name and not self._client.result_ttl_of(self._client.lookup(name)):
-            raise ArgumentError(f"{name} keeps no result (results=False), so get() would wait forever")
+            raise ResultNotKept(f"{name} keeps no result (results=False), so there is nothing to wait for")
         return None if timeout is None else to_seconds(timeout, "timeout")
 
-    def _unpack(self, record: bytes | None, timeout: Duration | None) -> R:
-        if record is None:
+    def _decode(self, outcome: bytes | None, timeout: Duration | None) -> Result:
+        if outcome is None:
             raise ResultTimeout(f"task {self.id} had no result within {to_seconds(timeout or 0):g} s")
-        result = decode_result(record)
+        if outcome == results.ENDED:
+            raise ResultExpired(f"task {self.id} has ended, and its worker kept no result")
+        if outcome == results.UNKNOWN:
+            doubt = "" if self._task_name else ", or it was never sent"
+            advice = "`gisila status` says how far back results reach"
+            raise ResultExpired(f"task {self.id} has ended and its result is gone{doubt}; {advice}")
+        result = decode_result(outcome)
+        if result.holder:
+            self.id, self.is_duplicate = result.holder, True
+        return result
+
+    def _unpack(self, result: Result) -> R:
         if result.error:
             kind = TaskRevoked if result.state is State.REVOKED else TaskFailed
             raise kind(self.id, result.error.type, result.error.message, result.error.traceback)
@@ -79,6 +97,30 @@ class AsyncResult(Generic[R]):
 
     def _restore(self, result: Result) -> object:
         return restore_result(self._client, result.task, msgspec.json.decode(result.value))
+
+
+class UnsentResult(AsyncResult[R]):
+    """For a call that is sent later, or never: as when a transaction commits."""
+
+    __slots__ = ("_is_revoked", "_is_sent")
+
+    def __init__(self, client: Client, task_id: str, task_name: str) -> None:
+        super().__init__(client, task_id, task_name)
+        self._is_sent = self._is_revoked = False
+
+    def send_with(self, send: Callable[[], object]) -> None:
+        if not self._is_revoked:
+            send()
+        self._is_sent = True
+
+    def _revoke(self) -> Op[bool]:
+        if self._is_sent or self._is_revoked:
+            return super()._revoke()
+        self._is_revoked = True
+        return control.revoke_unsent(self.id, self._task_name)
+
+    def _may_be_unsent(self) -> bool:
+        return not self._is_sent
 
 
 def restore_result(client: Client, task_name: str, plain: object) -> object:

@@ -5,13 +5,14 @@ import time
 from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
-from gisila.calls import many_calls, one_call
+from gisila.calls import later_call, many_calls, one_call
 from gisila.canvas import Signature
 from gisila.client.base import Client
 from gisila.client.options import BulkOptions, CallOptions
 from gisila.context import TaskContext
+from gisila.ids import new_task_id
 from gisila.loops import require_loop
-from gisila.message import Message, new_id
+from gisila.message import Message
 from gisila.result import AsyncResult
 from gisila.task import Task
 
@@ -35,7 +36,7 @@ class TaskRef(Generic[P, R]):
         task = self.definition
         if not task.parameters.takes_context:
             return task.handler(*args, **kwargs)
-        message = Message(new_id(), self.name, list(args), kwargs)
+        message = Message(new_task_id(), self.name, list(args), kwargs)
         context = TaskContext(task, message, self._client.route(self.name), int(time.time() * 1000))
         return task.handler(context) if task.parameters.takes_only_context else task.handler(context, *args, **kwargs)
 
@@ -81,9 +82,9 @@ class TaskRef(Generic[P, R]):
     ) -> AsyncResult[R]:
         from django.db import transaction
 
-        call = one_call(self._client, self.name, args, kwargs, options)
-        transaction.on_commit(call.send_sync, using)
-        return call.handle
+        handle, send = later_call(self._client, self.name, args, kwargs, options)
+        transaction.on_commit(send, using)
+        return handle
 
     def sig(self, /, *args: Any, **kwargs: Any) -> Signature:
         """A step for `chain`, `group` or `chord`."""

@@ -1,75 +1,90 @@
-"""How a workflow advances. A message carries the rest of its chain, or if that is long, the next step and a Sequel.
+"""A workflow's steps as records. Each says what follows it, and the store advances them: store/tasks/_workflows.lua.
 
 A group ends in a built-in task that has the group's id, collects the parts, and carries on as any step would.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from msgspec import Raw
-
-from gisila.message import Branch, Fork, Message, Sequel, Step, encode
-from gisila.settlement import Destination, Join, Outgoing
+from gisila.message import Payload, encode, header_of
+from gisila.transition import WAITS, Destination, Extras, Outgoing
 
 JOIN_TASK = "gisila.join"
-MAX_FAN_OUT_BYTES = 32 << 20  # one script queues them all; lua/lib/joins.lua limits the way back
-_MOST_CARRIED_BYTES = 2048  # carrying all of a long chain would cost the square of its length
+MAX_GROUP_BYTES = 32 << 20  # of its members' results, and of the copies that they get of the result before
+_JOIN_PAYLOAD = encode(Payload([]))
+
+
+class Step(NamedTuple):
+    id: str
+    task: str
+    queue: str
+    payload: bytes
+    fields: dict[str, Any]  # of its header
+    delay: int
+    immutable: bool  # does not take the result before it
+    positional: int = 0  # how many arguments the payload has
+    keywords: tuple[str, ...] = ()
+
+
+class Fork(NamedTuple):
+    """A group: each branch is a chain. Its result, under `id`, is the list of theirs."""
+
+    id: str
+    branches: "list[list[Step | Fork]]"
+
+
 Nodes = Sequence[Step | Fork]
 
 
-class TooLarge(Exception):
-    """Every member of a group gets its own copy of the result before it."""
+def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> list[Outgoing]:
+    """`home` is where a group without members runs. With `all_wait`, the first steps are stored but not queued."""
+    messages: list[Outgoing] = []
+
+    def add(node: Step | Fork, links: dict[str, Any], after: str | None, fork: str | None) -> None:
+        """`after` is the step that it waits for, and `fork` the group with which it then starts."""
+        if isinstance(node, Fork) and node.branches:
+            for index, members in enumerate(node.branches):
+                add_chain(members, {"group": node.id, "index": index}, after, fork)
+            after, fork = node.branches[-1][-1].id, None
+        if isinstance(node, Fork):
+            own = {"size": len(node.branches)} | ({} if after else {"home": home.task})
+            node = Step(node.id, JOIN_TASK, "" if after else home.queue, _JOIN_PAYLOAD, own, 0, False)
+        fields, delay = node.fields | links, node.delay
+        if after or all_wait:
+            waiting = {"after": after, "delay": delay, "immutable": after and node.immutable}
+            fields, delay = fields | {name: value for name, value in waiting.items() if value}, WAITS
+        extras = Extras(fork=fork) if fork else None
+        messages.append((Destination(node.queue, node.task, delay), node.id, header_of(fields) + node.payload, extras))
+
+    def add_chain(chain: Nodes, last_links: dict[str, Any], after: str | None, fork: str | None) -> None:
+        for node, following in zip(chain, [*chain[1:], None], strict=True):
+            add(node, _links_to(following) if following else last_links, after, fork)
+            after, fork = node.id, following.id if isinstance(following, Fork) else None
+
+    add_chain(nodes, {}, None, None)
+    return messages
 
 
-@dataclass
-class Launch:
-    """What has to be stored to start a chain."""
-
-    home: Destination  # where a group without members ends
-    messages: list[Outgoing] = field(default_factory=list)
-    joins: list[Join] = field(default_factory=list)
-    size: int = 0
-
-    def add(self, nodes: Nodes, previous: bytes | None, branch: Branch | None, sequel: Sequel | None = None) -> None:
-        """`previous` is the JSON of the result before this chain, and `branch` is where its own result goes."""
-        first, *rest = nodes
-        if sequel:
-            sequel = Sequel(sequel.last_id, sequel.last_task, sequel.length - 1) if sequel.length > 1 else None
-        if isinstance(first, Step):
-            args = first.args if previous is None or first.immutable else [Raw(previous), *first.args]
-            message = Message(first.id, first.task, args, first.kwargs, first.headers, first.max_retries, branch=branch)
-            self.messages.append((Destination(first.queue, first.task, first.delay), _body(message, rest, sequel)))
-            self.size += len(self.messages[-1][1])
-            if previous is not None and self.size > MAX_FAN_OUT_BYTES:
-                raise TooLarge(
-                    f"passing a result on takes over {MAX_FAN_OUT_BYTES >> 20} MiB: pass a reference instead"
-                )
-            return
-        body = _body(Message(first.id, JOIN_TASK, [len(first.branches)], branch=branch), rest, sequel)
-        if not first.branches:
-            self.messages.append((self.home, body))
-            return
-        self.joins.append(Join(first.id, len(first.branches), body.decode()))
-        for index, members in enumerate(first.branches):
-            self.add(members, previous, Branch(first.id, index))
+def _links_to(node: Step | Fork) -> dict[str, Any]:
+    if isinstance(node, Step):
+        return {"next": node.id}
+    return {"fork": node.id, "copies": sum(not step.immutable for step in _first_steps([node]))}
 
 
-def _body(message: Message, rest: list[Step | Fork], sequel: Sequel | None) -> bytes:
-    """With a Sequel, it ends in the lines that lua/lib/sequel.lua reads."""
-    if not sequel:
-        message.then = rest
-        body = message.body()
-        if len(rest) < 2 or len(body) <= _MOST_CARRIED_BYTES:
-            return body
-        sequel = Sequel(rest[-1].id, last_task(rest), len(rest))
-    message.then, message.sequel = [], sequel
-    steps = [b"%b %b" % ("".join(each.id for each in walk([node])).encode(), encode(node)) for node in rest]
-    return b"\n".join([message.body(), sequel.last_id.encode(), *steps])
+def _first_steps(nodes: Nodes) -> Iterator[Step]:
+    if isinstance(nodes[0], Step):
+        yield nodes[0]
+    else:
+        for members in nodes[0].branches:
+            yield from _first_steps(members)
 
 
-def last_task(nodes: Nodes) -> str:
-    """Empty if the chain is, or if it ends in a group."""
-    return nodes[-1].task if nodes and isinstance(nodes[-1], Step) else ""
+def ids_in_order(nodes: Nodes) -> Iterator[str]:
+    """Each comes after all that it waits for."""
+    for node in nodes:
+        for members in node.branches if isinstance(node, Fork) else ():
+            yield from ids_in_order(members)
+        yield node.id
 
 
 def walk(nodes: Nodes) -> Iterator[Step | Fork]:

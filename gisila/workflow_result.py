@@ -1,15 +1,17 @@
 """A handle on a workflow."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from gisila.client.base import Client
 from gisila.durations import Duration
-from gisila.message import Fork, Result, State, Step, new_id
+from gisila.ids import new_task_id
+from gisila.message import Result, State
 from gisila.result import AsyncResult, restore_result
-from gisila.workflow import Nodes, walk
+from gisila.store import Op
+from gisila.store.tasks import control
+from gisila.workflow import Fork, Nodes, Step, ids_in_order, walk
 
 
 class WorkflowResult(AsyncResult[Any]):
@@ -27,8 +29,9 @@ class WorkflowResult(AsyncResult[Any]):
         """Every task of the workflow, in the order in which they were written."""
         return [AsyncResult(self._client, node.id, node.task) for node in walk(self._nodes) if isinstance(node, Step)]
 
-    def _revocable_ids(self) -> Sequence[str]:
-        return [node.id for node in walk(self._nodes)]
+    def _revoke(self) -> Op[bool]:
+        # From the end, so that no script meets a long chain, and no step can start behind those already revoked.
+        return control.revoke(*reversed(list(ids_in_order(self._nodes))))
 
     def _restore(self, result: Result) -> object:
         def restore(node: Step | Fork, plain: Any) -> object:
@@ -43,7 +46,7 @@ class EmptyResult(WorkflowResult):
     """A group with no members belongs to no app, and has succeeded already."""
 
     def __init__(self) -> None:
-        self.id, self.is_duplicate, self._nodes = new_id(), False, []
+        self.id, self.is_duplicate, self._nodes = new_task_id(), False, []
 
     async def get(self, timeout: Duration | None = None) -> list[Any]:
         return []

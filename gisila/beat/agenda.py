@@ -98,7 +98,7 @@ class Agenda:
                 step = steps.popleft()
                 if self._is_current(step.tracked):
                     batch.append(step)
-                    size += len(step.advance.bodies)
+                    size += len(step.advance.message) * len(step.runs)
                     replacing += step.extras.policy == "Replace"
             del self._ready[heappop(self._times)]
         return batch

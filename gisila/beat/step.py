@@ -1,6 +1,5 @@
 """Works out a schedule's next step ahead of time, so that at its slot only the sending is left."""
 
-import hashlib
 import itertools
 import os
 from collections.abc import Sequence
@@ -10,14 +9,17 @@ from msgspec import Struct
 
 from gisila.beat.plan import Plan, plan
 from gisila.beat.tracked import Tracked
+from gisila.ids import derived_task_id
 from gisila.instants import from_epoch_ms, to_iso
 from gisila.message import encode
+from gisila.schedule import IntervalSchedule
 from gisila.store.schedules.beat import Advance, Extras
 from gisila.store.tasks.enqueue import MAX_BATCH_BYTES, MAX_BATCH_MESSAGES
 
 # A beat may stall between deciding and sending. After this long, Redis refuses the step and it is worked out again.
 _VALID_MS = 10_000
 _VALID_WITH_DEADLINE_MS = 1000
+_BUCKET_MS = 2 * 3600_000  # the results of a cron schedule's runs within so long are stored together
 _serial = itertools.count()
 
 
@@ -43,23 +45,21 @@ class Stepper:
         if tracked.triggers:
             trigger = tracked.triggers[0]
             decision = Plan(tracked.cursor, [trigger.at])
-            return self._step(
-                tracked, at, decision, Extras(trigger=True), [_body(tracked, trigger.at, trigger.task_id)]
-            )
+            return self._step(tracked, at, decision, Extras(trigger=True), [f"{trigger.task_id} {trigger.at}"])
         decision = Plan(tracked.cursor) if tracked.is_held else plan(tracked.entry, tracked.cursor, at, tracked.offset)
         if tracked.is_polled and not decision.runs and tracked.indexed is None:
             return None
         extras = Extras(missed=decision.missed)
         if len(decision.runs) > 1:
             decision = _thin_out(tracked, decision, extras)
-        return self._step(tracked, at, decision, extras, [_body(tracked, slot) for slot in decision.runs])
+        return self._step(tracked, at, decision, extras, [_run(tracked, slot) for slot in decision.runs])
 
-    def _step(self, tracked: Tracked, at: int, decision: Plan, extras: Extras, bodies: list[bytes]) -> Step:
+    def _step(self, tracked: Tracked, at: int, decision: Plan, extras: Extras, runs: list[str]) -> Step:
         entry, cursor = tracked.entry, decision.cursor
-        if bodies and entry.concurrency_policy != "Allow":
+        if runs and entry.concurrency_policy != "Allow":
             extras.policy, extras.slot = entry.concurrency_policy, decision.runs[0]
         due = tracked.due_after(cursor)
-        last_run = decision.last_run if bodies else None
+        last_run = decision.last_run if runs else None
         advance = Advance(
             tracked.id,
             tracked.position,
@@ -67,7 +67,8 @@ class Stepper:
             "" if due is None else str(due),
             _iso(last_run) if last_run is not None and self._stores_last_run else "",
             tracked.route,
-            b"\n".join(bodies),
+            " ".join(runs),
+            tracked.message if runs else b"",
             encode(extras) if tracked.is_waiting or extras != _PLAIN else b"",
         )
         valid_until = at + (_VALID_MS if entry.deadline_ms is None else _VALID_WITH_DEADLINE_MS)
@@ -83,17 +84,16 @@ def _thin_out(tracked: Tracked, decision: Plan, extras: Extras) -> Plan:
         extras.skipped = (len(runs) - 1, runs[-2])
         return decision._replace(runs=runs[-1:])
     # The rest waits for the next step, so that no script is long.
-    runs = runs[: max(1, min(MAX_BATCH_MESSAGES, MAX_BATCH_BYTES // len(tracked.message.body())))]
+    runs = runs[: max(1, min(MAX_BATCH_MESSAGES, MAX_BATCH_BYTES // len(tracked.message)))]
     return decision._replace(runs=runs, cursor=runs[-1], last_run=runs[-1])
 
 
-def _body(tracked: Tracked, slot: int, task_id: str | None = None) -> bytes:
+def _run(tracked: Tracked, slot: int) -> str:
     # A polled schedule may be due twice in a millisecond, so its position counts too.
     origin = f"{tracked.id} {tracked.uid} {slot} {tracked.position if tracked.is_polled else ''}"
-    message = tracked.message
-    message.id = task_id or hashlib.blake2b(origin.encode(), digest_size=16).hexdigest()
-    message.slot = slot
-    return message.body()
+    schedule = tracked.entry.schedule
+    bucket_ms = 100 * schedule.period_ms if isinstance(schedule, IntervalSchedule) else _BUCKET_MS
+    return f"{derived_task_id(origin, f'{tracked.id} {slot // bucket_ms}')} {slot}"
 
 
 @lru_cache(maxsize=64)

@@ -84,7 +84,7 @@ class Ticker(ABC):
                 seconds = await self._turn(source)
                 if self._term and not listener:
                     listener = asyncio.create_task(self._listen(source))
-                elif listener and not self._term:  # a standby would take the leader's bell
+                elif listener and not self._term:  # a standby would take the leader's wakeup
                     await _cancel(listener)
                     listener = None
                 await self._sleep(seconds)

@@ -5,7 +5,7 @@ from msgspec import Struct
 from gisila.beat.plan import next_slot
 from gisila.entry import BeatEntry
 from gisila.instants import to_epoch_ms
-from gisila.message import Message
+from gisila.message import Message, Payload, encode, header_of
 from gisila.slots import has_slots
 from gisila.store.schedules.schedules import Row
 from gisila.store.schedules.state import Trigger
@@ -18,6 +18,18 @@ class Loaded(Struct):
     entry: BeatEntry
     message: Message  # every run is a copy of it
     queue: str  # empty: where workers published the task
+
+
+def _stored_form(loaded: Loaded) -> bytes:
+    entry, message = loaded.entry, loaded.message
+    fields = {
+        "schedule": loaded.row.id,
+        "max_retries": entry.max_retries,
+        "expires_in": entry.expires_ms,
+        "dedupe": None if entry.concurrency_policy == "Allow" else f"|{loaded.row.id}",
+    }
+    header = header_of({name: value for name, value in fields.items() if value is not None})
+    return b"%b %b%b" % (message.task.encode(), header, encode(Payload(message.args, message.kwargs)))
 
 
 class Tracked:
@@ -45,11 +57,7 @@ class Tracked:
         self.uid = row.record.uid
         self.entry = entry
         self.route = loaded.queue or f"|{entry.task_name}"
-        self.message = loaded.message
-        self.message.schedule = row.id
-        self.message.max_retries = entry.max_retries
-        self.message.expires_in = entry.expires_ms
-        self.message.dedupe = None if entry.concurrency_policy == "Allow" else f"|{row.id}"
+        self.message = _stored_form(loaded)
         self.offset = entry.jitter_offset(namespace)
         self.is_polled = not has_slots(entry.schedule)
         self.is_held = row.paused or row.suspended

@@ -15,7 +15,7 @@ from gisila.operating import letters
 from gisila.operating.tasks import complete_ids
 from gisila.operating.words import counted, shortened, some_of, utc
 from gisila.store import Store
-from gisila.store.tasks.browse import DeadSummary, dead_summaries
+from gisila.store.tasks.dead import DeadSummary, all_summaries
 
 
 @click.command()
@@ -58,7 +58,7 @@ def command(
     if action != "list" and not (ids or everything or any(selection)):
         raise CommandError(f"say which to {action}: give ids, --task, --queue, --error or --all")
     store = connect()
-    chosen = selection.of(store.run_sync(dead_summaries()))
+    chosen = selection.of(store.run_sync(all_summaries()))
     if wanted := set(store.run_sync(complete_ids(ids))):
         chosen = [letter for letter in chosen if letter.id in wanted]
         if missing := sorted(wanted - {letter.id for letter in chosen}):

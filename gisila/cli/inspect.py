@@ -9,6 +9,7 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
+from gisila.message import State
 from gisila.operating.glimpse import describe_arguments
 from gisila.operating.tasks import TaskDetails, complete_ids, read_details
 from gisila.operating.words import shortened, span, utc
@@ -30,7 +31,7 @@ def show_task(task_id: str, as_json: bool) -> None:
     [task_id] = store.run_sync(complete_ids([task_id]))
     details = store.run_sync(read_details(task_id))
     if not details.state:
-        raise CommandError(f"{task_id} was not found: it is deep in a backlog, its result has expired, or it never was")
+        raise CommandError(f"{task_id} was not found: it has ended and no result is kept, or it was never sent")
     print_json(_for_scripts(details)) if as_json else print("\n".join(_describe(details)))
 
 
@@ -43,6 +44,7 @@ def _describe(details: TaskDetails) -> list[str]:
         ("Queue", details.queue),
         ("Worker", details.worker),
         ("Schedule", message and message.schedule),
+        ("Waits for", message and message.after if details.state is State.PENDING else None),
         ("Queued", utc(message.at) if message and message.at else None),
         ("Due", utc(message.due) if message and message.due else None),
         ("Retries", (message and message.retries) or None),

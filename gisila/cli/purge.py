@@ -14,8 +14,8 @@ from gisila.names import check_name
 from gisila.operating.pausing import doubt_about
 from gisila.operating.words import counted
 from gisila.store.history.samples import backlog_of
+from gisila.store.tasks.control import purge
 from gisila.store.tasks.demand import read_demand
-from gisila.store.tasks.purge import purge
 
 
 @click.command()
@@ -41,7 +41,7 @@ def command(queue: str, yes: bool, as_json: bool) -> None:
 
 @contextmanager
 def _noting_ctrl_c() -> Iterator[Callable[[], bool]]:
-    """Ending in the middle of a batch would leave it claimed. A second Ctrl-C does that."""
+    """So that the command can say how far it got. A second Ctrl-C ends it at once."""
     pressed = threading.Event()
 
     def note(*_: object) -> None:

@@ -6,7 +6,8 @@ import click
 
 from gisila.cli.operating import confirm, connect, json_option, report, yes_option
 from gisila.cli.options import redis_options
-from gisila.operating.tasks import check_task_id, complete_ids
+from gisila.ids import check_task_id
+from gisila.operating.tasks import complete_ids, why_not_revoked
 from gisila.operating.words import counted
 from gisila.store.tasks import control
 
@@ -21,8 +22,11 @@ def command(ids: Sequence[str], yes: bool, as_json: bool) -> None:
     store = connect()
     ids = [check_task_id(each) for each in dict.fromkeys(store.run_sync(complete_ids(ids)))]
     confirm(f"revoke {counted(len(ids), 'task')} in {store.namespace}", yes=yes)
-    outcome: dict[str, list[str]] = {"revoked": [], "finished": []}
+    outcome: dict[str, list[str]] = {"revoked": [], "finished": [], "unknown": []}
     for task_id in ids:
-        outcome["revoked" if store.run_sync(control.revoke(task_id)) else "finished"].append(task_id)
-    finished = f" {len(outcome['finished']):,} had already finished." if outcome["finished"] else ""
-    report(as_json, outcome, f"Revoked {counted(len(outcome['revoked']), 'task')}.{finished}")
+        is_revoked = store.run_sync(control.revoke(task_id))
+        outcome["revoked" if is_revoked else store.run_sync(why_not_revoked(task_id))].append(task_id)
+    finished, unknown = len(outcome["finished"]), len(outcome["unknown"])
+    others = f" {finished:,} had already finished." if finished else ""
+    others += f" {unknown:,} had ended with no result kept, or had never been sent." if unknown else ""
+    report(as_json, outcome, f"Revoked {counted(len(outcome['revoked']), 'task')}.{others}")

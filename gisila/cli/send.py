@@ -28,6 +28,7 @@ from gisila.result import AsyncResult
 @option("--expires", type=DURATION, help="Drop it if it has not started by then.")
 @option("--max-retries", type=click.IntRange(min=0), metavar="N", help="Default: the task's own.")
 @option("--dedupe-key", metavar="KEY", help="Send nothing while an unfinished task has this key.")
+@option("--task-id", metavar="ID", help="Its id. Send nothing while an unfinished task has it.")
 @option("--wait", is_flag=True, help="Print its result, or fail as it did.")
 @option("--timeout", type=DURATION, default="1m", help="How long --wait waits.")
 @option("--force", is_flag=True, help="Send it even if no worker knows the task.")
@@ -43,6 +44,7 @@ def command(
     expires: timedelta | None,
     max_retries: int | None,
     dedupe_key: str | None,
+    task_id: str | None,
     wait: bool,
     timeout: timedelta,
     force: bool,
@@ -67,6 +69,7 @@ def command(
         expires=expires,
         max_retries=max_retries,
         dedupe_key=dedupe_key,
+        task_id=task_id,
     )
     if wait:
         _print_result(result, timeout, as_json)

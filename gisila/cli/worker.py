@@ -18,6 +18,7 @@ from gisila.app import GisilaQueue
 from gisila.cli.loading import check_store, load
 from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.cli.output import print_error
+from gisila.client import parents
 from gisila.logs import configure_logging
 from gisila.operating.words import counted
 from gisila.probes import serve_probes
@@ -94,6 +95,7 @@ def command(
     check_store(app, store)
     tasks = counted(len(loaded.registry), "task")
     log.info("%s; taking from %s in %s on %s", tasks, queues, store.namespace, store.endpoint)
+    parents.find_parent = lambda: worker.shift.slots.room.find_parent() if worker.shift else None
     gc.freeze()  # what the imports made never needs scanning again
     _keep_freed_memory()
     probes = serve_probes(

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Iterator, Sequence
+from uuid import UUID
 
 from gisila.client.base import Client
 from gisila.errors import ArgumentError
 from gisila.message import DeadLetter, Event
 from gisila.store import Op
 from gisila.store.history import events
-from gisila.store.tasks import control, dead, purge
+from gisila.store.tasks import control, dead
 
 _EVENT_POLL_SECONDS = 0.05
 
@@ -30,10 +31,10 @@ class Admin(Client):
 
     async def purge(self, queue: str) -> int:
         """Revokes what waits in the queue, and gives how many."""
-        return await self.store.run(purge.purge(queue))
+        return await self.store.run(control.purge(queue))
 
     def purge_sync(self, queue: str) -> int:
-        return self.store.run_sync(purge.purge(queue))
+        return self.store.run_sync(control.purge(queue))
 
     async def dead_letters(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
         """Newest first."""
@@ -42,19 +43,19 @@ class Admin(Client):
     def dead_letters_sync(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
         return self.store.run_sync(_dead_letters(offset, limit))
 
-    async def replay(self, *task_ids: str) -> int:
+    async def replay(self, *task_ids: str | UUID) -> int:
         """Queues dead letters again under their own ids, and gives how many."""
-        return await self.store.run(dead.replay(task_ids))
+        return await self.store.run(dead.replay(list(map(str, task_ids))))
 
-    def replay_sync(self, *task_ids: str) -> int:
-        return self.store.run_sync(dead.replay(task_ids))
+    def replay_sync(self, *task_ids: str | UUID) -> int:
+        return self.store.run_sync(dead.replay(list(map(str, task_ids))))
 
-    async def discard(self, *task_ids: str) -> int:
+    async def discard(self, *task_ids: str | UUID) -> int:
         """Deletes dead letters, and gives how many."""
-        return await self.store.run(dead.discard(task_ids))
+        return await self.store.run(dead.discard(list(map(str, task_ids))))
 
-    def discard_sync(self, *task_ids: str) -> int:
-        return self.store.run_sync(dead.discard(task_ids))
+    def discard_sync(self, *task_ids: str | UUID) -> int:
+        return self.store.run_sync(dead.discard(list(map(str, task_ids))))
 
     async def events(self, *, history: bool = False) -> AsyncIterator[Event]:
         """What apps and workers with events on report from now on; with `history`, from the oldest one kept."""

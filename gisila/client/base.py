@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 from gisila.client.connection import Connection
 from gisila.durations import Duration, to_milliseconds
 from gisila.errors import ArgumentError
-from gisila.message import Message, new_id
+from gisila.message import Message, Payload, encode
 from gisila.names import check_name
 from gisila.parameters import Parameters
 from gisila.routing import Router
@@ -23,6 +23,7 @@ class Settings(TypedDict, total=False):
     router: Router | None
     results: bool
     result_ttl: Duration
+    dead_letter_ttl: Duration
     max_message_size: int
     events: bool
 
@@ -35,6 +36,7 @@ class Client:
         router: Router | None = None,
         results: bool = True,
         result_ttl: Duration = 24 * 3600,
+        dead_letter_ttl: Duration = 30 * 24 * 3600,
         max_message_size: int = 4 << 20,
         events: bool = False,
     ) -> None:
@@ -44,6 +46,7 @@ class Client:
         self.router = router or Router()
         self.max_message_size = max_message_size
         self.emits_events = events
+        self.dead_letter_ttl = max(1, to_milliseconds(dead_letter_ttl, "dead_letter_ttl"))  # milliseconds
         self.connected: Connection | None = None
         self._open_store = store if callable(store) else lambda: store
         self._opening = threading.Lock()
@@ -93,17 +96,18 @@ class Client:
     def build_message(self, task_name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Message:
         """A checked message that is not sent."""
         check_shape(args, kwargs)
-        message = Message(new_id(), task_name, *self.parameters_of(task_name).encode(args, kwargs or {}))
-        self.body_of(message)
+        message = Message("", task_name, *self.parameters_of(task_name).encode(args, kwargs or {}))
+        self.payload_of(task_name, message.args, message.kwargs, {})
         return message
 
-    def body_of(self, message: Message) -> bytes:
+    def payload_of(self, task_name: str, args: list[Any], kwargs: dict[str, Any], headers: dict[str, Any]) -> bytes:
         try:
-            body = message.body()
+            payload = encode(Payload(args, kwargs, headers))
         except (ValueError, OverflowError) as error:  # such as half of a surrogate pair
-            raise ArgumentError(f"the arguments of {message.task} cannot be sent: {error}") from None
-        self.check_size(body, "the message for", message.task)
-        return body
+            raise ArgumentError(f"the arguments of {task_name} cannot be sent: {error}") from None
+        if len(payload) > self.max_message_size:
+            self.check_size(payload, "the message for", task_name)
+        return payload
 
     def check_size(self, data: bytes, what: str, task_name: str) -> None:
         if len(data) > self.max_message_size:

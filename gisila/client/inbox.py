@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Container, Coroutine
 from typing import Any
 
 from gisila.message import new_id
@@ -16,16 +16,17 @@ class Inbox:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._id = new_id()
-        self._waiters: dict[str, set[asyncio.Future[bytes]]] = {}
+        self._waiters: dict[str, dict[asyncio.Future[bytes], Callable[[], bool]]] = {}
         self._unwatched: dict[str, None] = {}  # a set that keeps its order
         self._watcher: asyncio.Task[None] | None = None
         self._listener: asyncio.Task[None] | None = None
 
-    async def wait(self, task_id: str, timeout: float | None) -> bytes | None:
+    async def wait(self, task_id: str, timeout: float | None, may_be_unsent: Callable[[], bool]) -> bytes | None:
+        """Gives a Result's JSON, ENDED or UNKNOWN; or None if the time is up."""
         if timeout == 0:
-            return await self._store.run(results.wait_for_result(task_id, 0))
+            return await self._store.run(results.wait_for_result(task_id, 0, may_be_unsent))
         future: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
-        self._waiters.setdefault(task_id, set()).add(future)
+        self._waiters.setdefault(task_id, {})[future] = may_be_unsent
         self._watch([task_id])
         try:
             async with asyncio.timeout(timeout):
@@ -44,8 +45,8 @@ class Inbox:
             await asyncio.wait(helpers)
 
     def _leave(self, task_id: str, future: asyncio.Future[bytes]) -> None:
-        others = self._waiters.get(task_id, set())
-        others.discard(future)
+        others = self._waiters.get(task_id, {})
+        others.pop(future, None)
         if not others:
             self._waiters.pop(task_id, None)
 
@@ -58,7 +59,11 @@ class Inbox:
         while self._unwatched:
             newest = [self._unwatched.popitem()[0] for _ in range(min(len(self._unwatched), _WATCH_BATCH))]
             batch = [task_id for task_id in reversed(newest) if task_id in self._waiters]
-            self._deliver(await self._store.run(results.watch(self._id, batch)))
+            # Asked before the look, since a task may be sent just after it.
+            impatient = {
+                future for each in batch for future, is_unsent in self._waiters[each].items() if not is_unsent()
+            }
+            self._deliver(await self._store.run(results.watch(self._id, batch)), impatient)
             if self._waiters and (not self._listener or self._listener.done()):
                 self._listener = self._start(self._listen())
 
@@ -70,13 +75,14 @@ class Inbox:
                 watched_at = time.monotonic()
                 self._watch(list(self._waiters))
 
-    def _deliver(self, finished: dict[str, bytes]) -> None:
+    def _deliver(self, finished: dict[str, bytes], impatient: Container[asyncio.Future[bytes]] = ()) -> None:
         for task_id, record in finished.items():
             if not record:
                 self._watch([task_id])
                 continue
-            for future in self._waiters.pop(task_id, ()):
-                if not future.done():
+            for future in list(self._waiters.get(task_id, ())):
+                if not future.done() and (record != results.UNKNOWN or future in impatient):
+                    self._leave(task_id, future)
                     future.set_result(record)
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

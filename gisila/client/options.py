@@ -4,15 +4,18 @@ import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Any, TypedDict
+from uuid import UUID
 
 from gisila.durations import Duration, to_milliseconds
 from gisila.errors import ArgumentError
 from gisila.instants import to_epoch_ms
+from gisila.message import LATEST_TIME
 from gisila.task import check_max_retries
 from gisila.values import Codec
 
 MAX_DEDUPE_KEY_LENGTH = 1024
 _HEADER = Codec(Any, "a header")
+_DEDUPE_KEY = Codec(str, "dedupe_key")
 
 
 class BulkOptions(TypedDict, total=False):
@@ -26,6 +29,7 @@ class BulkOptions(TypedDict, total=False):
 
 class CallOptions(BulkOptions, total=False):
     dedupe_key: str | None
+    task_id: str | UUID | None
 
 
 def check_names(options: Mapping[str, Any], allowed: frozenset[str]) -> None:
@@ -72,10 +76,11 @@ def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[s
         if not isinstance(key, str) or not 0 < len(key) <= MAX_DEDUPE_KEY_LENGTH:
             raise ArgumentError(f"dedupe_key is a string of 1 to {MAX_DEDUPE_KEY_LENGTH} characters")
         fields["dedupe"] = f"{task_name}|{key}"
+        _DEDUPE_KEY.encode(key)
     return fields
 
 
 def _moment(moment: datetime, name: str) -> int:
     if not isinstance(moment, datetime) or moment.utcoffset() is None:
         raise ArgumentError(f"{name} must be a datetime with a time zone, like datetime.now(UTC), not {moment!r}")
-    return max(1, to_epoch_ms(moment) + (moment.microsecond % 1000 > 0))  # rounded up: never early
+    return min(max(1, to_epoch_ms(moment) + (moment.microsecond % 1000 > 0)), LATEST_TIME)  # rounded up: never early

@@ -2,26 +2,44 @@
 
 import asyncio
 import copy
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gisila.errors import StoreError
-from gisila.settlement import Outgoing
+from gisila.client.parents import Parent, tell_parents
+from gisila.errors import StoreError, StoreFull
 from gisila.store import Store
-from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery, fits_one_batch
+from gisila.transition import Outgoing
+
+Holder = str | None  # the task that a call repeats
+
+
+class Parcel(NamedTuple):
+    """One call's messages."""
+
+    messages: Sequence[Outgoing]
+    events: bool
+    is_workflow: bool = False  # all of it is accepted, or none
+    is_staged: bool = False  # a workflow that needs several batches
+
+    def delivery(self, origin: Origin | None) -> Delivery:
+        return (StagedDelivery if self.is_staged else Delivery)(self.messages, self.events, origin)
 
 
 class _Call(NamedTuple):
-    messages: Sequence[Outgoing]
-    extras: Extras | None
-    done: asyncio.Future[dict[str, str]]
+    parcel: Parcel
+    parent: Parent | None
+    done: asyncio.Future[Holder]
 
 
 class Outbox:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, depth: int | None) -> None:
+        """`depth` is that of the handlers whose calls it sends. Those that wait for room must hold up no others."""
         self._store = store
+        self._origin = None if depth is None else Origin(depth, self._may_wait)
         self._loop = asyncio.get_running_loop()
-        self._waiting: list[_Call] = []
+        self._waiting: deque[_Call] = deque()
         self._sending: list[_Call] = []
         self._delivery: Delivery | None = None
         self._flusher: asyncio.Task[None] | None = None
@@ -29,15 +47,19 @@ class Outbox:
         self._no_caller_sends = asyncio.Event()
         self._no_caller_sends.set()
 
-    def send(self, messages: Sequence[Outgoing], extras: Extras | None) -> asyncio.Future[dict[str, str]]:
-        """The messages go out whether or not the future is awaited. It gives the delivery's `holders`."""
-        done: asyncio.Future[dict[str, str]] = self._loop.create_future()
-        self._waiting.append(_Call(messages, extras, done))
+    @property
+    def is_idle(self) -> bool:
+        return not self._flusher
+
+    def send(self, parcel: Parcel, parent: Parent | None) -> asyncio.Future[Holder]:
+        """The messages go out whether or not the future is awaited."""
+        done: asyncio.Future[Holder] = self._loop.create_future()
+        self._waiting.append(_Call(parcel, parent, done))
         if not self._flusher:
             self._flusher = self._loop.create_task(self._flush())
         return done
 
-    async def wait(self, done: asyncio.Future[dict[str, str]]) -> dict[str, str]:
+    async def wait(self, done: asyncio.Future[Holder]) -> Holder:
         """A lone caller makes the round trip itself, which saves two turns of the loop. The flusher stands by."""
         is_alone = not self._delivery and len(self._waiting) == 1 and self._waiting[0].done is done
         if is_alone and not self._last_was_shared:  # or others are about to call, and would need a second trip
@@ -65,6 +87,7 @@ class Outbox:
                 await self._no_caller_sends.wait()
             try:
                 while delivery := self._next_delivery():
+                    delivery.origin = delivery.origin and delivery.origin._replace(depth=CANNOT_WAIT)
                     self._finish(self._store.run_sync(delivery.send()))
             except Exception as error:
                 self._fail(error)
@@ -79,44 +102,54 @@ class Outbox:
         except Exception as error:
             self._fail(error)
 
+    def _may_wait(self, error: StoreFull) -> bool:
+        tell_parents([call.parent for call in self._waiting], error)
+        return tell_parents([call.parent for call in self._sending], error)
+
     def _next_delivery(self) -> Delivery | None:
         if self._waiting and not self._delivery:
-            self._sending, self._waiting = self._waiting, []
-            self._delivery, self._last_was_shared = _combine(self._sending), len(self._sending) > 1
+            self._sending = [self._waiting.popleft()]
+            parcel = self._sending[0].parcel
+            if self._waiting and not parcel.is_staged:
+                parcel = self._add_others(parcel)
+            self._delivery, self._last_was_shared = parcel.delivery(self._origin), len(self._sending) > 1
         return self._delivery
 
-    def _finish(self, holders: dict[str, str]) -> None:
-        for call in self._sending:
-            if not call.done.cancelled():
-                call.done.set_result(holders)
+    def _add_others(self, first: Parcel) -> Parcel:
+        messages, has_workflow = list(first.messages), first.is_workflow
+        while self._waiting and (parcel := self._waiting[0].parcel).events == first.events:
+            has_workflow |= parcel.is_workflow
+            if has_workflow and not fits_one_batch([*messages, *parcel.messages]):
+                break
+            messages += parcel.messages
+            self._sending.append(self._waiting.popleft())
+        return Parcel(messages, first.events)
+
+    def _finish(self, holders: dict[int, str]) -> None:
+        position = 0
+        for parcel, _, done in self._sending:
+            if not done.cancelled():
+                done.set_result(holders.get(position))
+            position += len(parcel.messages)
         self._sending, self._delivery = [], None
 
     def _fail(self, error: Exception) -> None:
-        """Also fails the calls behind, which would otherwise each wait out the timeout in turn."""
+        """After silence, also fails the calls behind, which would otherwise each wait out the timeout in turn."""
         accepted, holders = (self._delivery.accepted, self._delivery.holders) if self._delivery else (0, {})
-        for call in (*self._sending, *self._waiting):
-            if call.done.cancelled():
+        if not isinstance(error, StoreFull):
+            self._sending += self._waiting
+            self._waiting.clear()
+        position = 0
+        for parcel, _, done in self._sending:
+            if done.cancelled():
                 pass
-            elif accepted >= len(call.messages):
-                call.done.set_result(holders)
+            elif accepted >= position + len(parcel.messages):
+                done.set_result(holders.get(position))
             elif isinstance(error, StoreError):
                 own_error = copy.copy(error)
-                own_error.accepted = accepted
-                call.done.set_exception(own_error)
+                own_error.accepted = max(0, accepted - position)
+                done.set_exception(own_error)
             else:
-                call.done.set_exception(error)
-            accepted = max(0, accepted - len(call.messages))
+                done.set_exception(error)
+            position += len(parcel.messages)
         self._sending, self._delivery = [], None
-        self._waiting.clear()
-
-
-def _combine(calls: Sequence[_Call]) -> Delivery:
-    if len(calls) == 1:
-        return Delivery(calls[0].messages, calls[0].extras)
-    given = [call.extras for call in calls if call.extras]
-    extras = Extras(
-        dedupe={task_id: key for each in given for task_id, key in each.dedupe.items()},
-        joins=[join for each in given for join in each.joins],
-        events=any(each.events for each in given),
-    )
-    return Delivery([message for call in calls for message in call.messages], extras if given else None)

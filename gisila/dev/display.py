@@ -9,6 +9,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
+from gisila.ids import short_id
 from gisila.terminal import printable
 
 _STYLES = {
@@ -80,4 +81,4 @@ class _Handler(logging.Handler):
 
 
 def task_label(task: str, task_id: str) -> str:
-    return f"{task}[{task_id[:8]}]"
+    return f"{task}[{short_id(task_id)}]"

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from gisila.entry import RESOURCE_PREFIX
 from gisila.operating.model import BeatStatus, Problem, QueueStatus, Status, WorkerStatus
 from gisila.operating.words import counted, shortened, some_of, span
+from gisila.store.tasks.usage import size
 
 LONG_WAIT_SECONDS = 30
 _LEVELS = ("error", "warning", "note")
@@ -28,8 +29,14 @@ def diagnose(status: Status) -> list[Problem]:
 
 
 def _redis_at_risk(status: Status) -> Iterator[Problem]:
+    memory = status.memory
     if status.redis_warning:
-        yield Problem("warning", "redis", "", status.redis_warning)
+        advice = f"Here, {memory.summary}. {memory.remedy}." if memory.is_full else ""
+        yield Problem("warning", "redis", "", status.redis_warning, advice)
+    if memory.do_dead_letters_crowd:
+        text = f"Dead letters take {size(memory.dead_letters)} of Redis's memory, and are never dropped to make room"
+        advice = "gisila dead replay --all, or gisila dead discard --all"
+        yield Problem("warning", "dead-letters-crowd", "", text, advice)
 
 
 def _lost_workers(status: Status) -> Iterator[Problem]:

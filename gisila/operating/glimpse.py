@@ -7,7 +7,7 @@ from gisila.message import UNREADABLE, Message, decode_message, encode
 from gisila.operating.words import shortened
 
 _LONGEST_ARGUMENTS = 200
-_HEAD = re.compile(r'\{"id":"([0-9a-f]{32})","task":"([^"]*)",?(?:"args":\[)?')
+_HEAD = re.compile(r'\{"id":"([^"]+)","task":"([^"]*)",?(?:.*?"args":\[)?')
 
 
 class Glimpse(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gisila.errors import ArgumentError
 from gisila.store import Op
 from gisila.store.tasks import dead
-from gisila.store.tasks.browse import DeadSummary
+from gisila.store.tasks.dead import DeadSummary
 
 _STEP = 200
 

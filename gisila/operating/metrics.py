@@ -68,4 +68,12 @@ def _the_rest(status: Status) -> Iterator[Metric]:
     yield gauge("workers", "Workers.", ("state",), [((state,), states.count(state)) for state in get_args(WorkerState)])
     yield single("tasks_paused", "Task names that are paused.", len(status.paused_tasks))
     yield single("dead_letters", "Dead letters that are kept.", status.dead_letters)
-    yield single("redis_at_risk", "1 if Redis is nearly full, or may evict keys.", bool(status.redis_warning))
+    memory = status.memory
+    yield single("dead_letters_crowding", "1 if they take a large share of Redis.", memory.do_dead_letters_crowd)
+    sizes = [((kind,), getattr(memory, kind)) for kind in ("tasks", "dead_letters", "results")]
+    yield gauge("memory_bytes", "About what the namespace takes in Redis.", ("kind",), sizes)
+    if memory.results_reach_seconds is not None:
+        yield single("results_reach_seconds", "How far back no result has gone early.", memory.results_reach_seconds)
+    yield single(
+        "redis_at_risk", "1 if Redis is nearly out of room for work, or may evict.", bool(status.redis_warning)
+    )

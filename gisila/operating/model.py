@@ -69,6 +69,22 @@ class BeatStatus(Struct):
     unrouted_tasks: list[str]  # of overdue schedules; no worker has published them
 
 
+class MemoryStatus(Struct):
+    """In bytes. Tasks and results are estimates."""
+
+    used: int | None  # by all of Redis; None if it does not say
+    limit: int | None  # None if Redis has none, or does not say
+    tasks: int
+    dead_letters: int
+    results: int
+    results_reach_seconds: float | None  # how far back no result has gone early; None if there are none
+    are_results_evicted: bool  # it is room, and not their ttl, that sets that reach
+    is_full: bool  # new work is refused, or soon will be
+    do_dead_letters_crowd: bool
+    summary: str
+    remedy: str
+
+
 class Status(Struct):
     namespace: str
     redis: str
@@ -83,6 +99,7 @@ class Status(Struct):
     dead_letters: int
     dropped_dead_letters: int
     redis_warning: str | None
+    memory: MemoryStatus
 
     def held_by_task(self) -> Counter[str]:
         held = Counter[str]()

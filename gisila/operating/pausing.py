@@ -8,8 +8,8 @@ from gisila.names import check_name
 from gisila.operating.tasks import doubt_about_task
 from gisila.operating.words import suggestion
 from gisila.store import Op
-from gisila.store.schedules import schedules
-from gisila.store.tasks import browse, control
+from gisila.store.schedules import browse, schedules
+from gisila.store.tasks import control
 from gisila.store.tasks.demand import read_demand
 
 Kind = Literal["queue", "task", "schedule"]

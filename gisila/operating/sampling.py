@@ -1,4 +1,4 @@
-"""Samples the queues from a thread, so that plots show a backlog growing while no worker runs."""
+"""Samples the queues from a thread, so that plots show a backlog growing while no worker runs. It tidies too."""
 
 import threading
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from gisila.errors import StoreError
 from gisila.store import Store
 from gisila.store.history.samples import RESOLUTIONS, take_samples
+from gisila.store.tidy import tidy
 
 
 @contextmanager
@@ -16,6 +17,7 @@ def sampling(store: Store) -> Iterator[None]:
     def sample() -> None:
         while not stop.wait(RESOLUTIONS[0].step / 1000):
             with suppress(StoreError):
+                own.run_sync(tidy())
                 own.run_sync(take_samples())
         own.close_sync()
 

@@ -3,18 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gisila.errors import StoreError, StoreUnavailable
 from gisila.instants import from_epoch_ms
 from gisila.operating.diagnosis import diagnose
-from gisila.operating.glimpse import glimpse
-from gisila.operating.model import BeatStatus, QueueStatus, Status, WorkerState, WorkerStatus
+from gisila.operating.model import BeatStatus, MemoryStatus, QueueStatus, Status, WorkerState, WorkerStatus
 from gisila.operating.series import last_minute
 from gisila.operating.tasks import worker_name
-from gisila.store import Op, Store, health
+from gisila.store import Op, Store
 from gisila.store.history import samples
-from gisila.store.schedules import schedules
+from gisila.store.memory import Memory, read_memory
+from gisila.store.schedules import browse, schedules
 from gisila.store.schedules.state import Scope, scope_of
-from gisila.store.tasks import browse, dead
+from gisila.store.tasks import dead
+from gisila.store.tasks.browse import next_waiting
 from gisila.store.tasks.demand import Demand, read_demand
 from gisila.store.workers import leases
 
@@ -28,6 +28,7 @@ def read_status(store: Store) -> Op[Status]:
     workers = sorted((_worker_status(each, demand.now) for each in records), key=lambda each: (each.pool, each.name))
     totals = yield from browse.schedule_totals()
     letters = yield from dead.read_index(0, 0)
+    memory = yield from read_memory()
     status = Status(
         namespace=store.namespace,
         redis=str(store.endpoint),
@@ -41,7 +42,8 @@ def read_status(store: Store) -> Op[Status]:
         failing_schedules=(yield from browse.failing_schedules()),
         dead_letters=letters.total,
         dropped_dead_letters=letters.dropped,
-        redis_warning=(yield from _redis_warning()),
+        redis_warning=memory.warning,
+        memory=_memory_status(memory),
     )
     status.problems = diagnose(status)
     return status
@@ -54,11 +56,11 @@ def _queue_statuses(demand: Demand, workers: Sequence[WorkerStatus]) -> Op[list[
     step = samples.RESOLUTIONS[0].step
     recent = yield from samples.read_samples(list(queues), step, 60_000 // step + 2)
     with_delayed = [name for name, queue in queues.items() if queue.delayed]
-    waiting = yield from browse.next_waiting(with_delayed, 0, 3, open_large=False)
+    waiting = yield from next_waiting(with_delayed, 0, 3, open_large=False)
     takers = Counter(name for worker in workers if worker.takes_tasks for name in set(worker.queues))
     statuses = []
     for name, queue in sorted(queues.items()):
-        delayed = [glimpse(each.text, each.is_whole) for each in waiting[name].delayed] if name in waiting else []
+        delayed = [each.header for each in waiting[name].delayed] if name in waiting else []
         pace = last_minute(recent[name], queue.counters, demand.now)
         statuses.append(
             QueueStatus(
@@ -74,7 +76,7 @@ def _queue_statuses(demand: Demand, workers: Sequence[WorkerStatus]) -> Op[list[
                 runs_last_minute=pace.runs,
                 failures_last_minute=pace.failures,
                 retries_last_minute=pace.retries,
-                unrunnable=next((each.note for each in delayed if each.is_unrunnable), ""),
+                unrunnable=next((each.note for each in delayed if each.unknown_since), ""),
             )
         )
     return statuses
@@ -123,10 +125,18 @@ def _beat_statuses(totals: browse.ScheduleTotals, now: int) -> Op[list[BeatStatu
     return [beat for beat in beats if beat.schedules or beat.leader]
 
 
-def _redis_warning() -> Op[str | None]:
-    try:
-        return (yield from health.read_health()).warning
-    except StoreUnavailable:
-        raise
-    except StoreError:  # the user may not run INFO, or this is the embedded store
-        return None
+def _memory_status(memory: Memory) -> MemoryStatus:
+    usage, reach = memory.usage, memory.usage.results_reach
+    return MemoryStatus(
+        used=memory.used or None,
+        limit=memory.maxmemory or None,
+        tasks=usage.tasks,
+        dead_letters=usage.dead,
+        results=usage.results,
+        results_reach_seconds=reach and max(0, usage.now - reach) / 1000,
+        are_results_evicted=memory.are_results_evicted,
+        is_full=memory.is_full,
+        do_dead_letters_crowd=memory.do_dead_letters_crowd,
+        summary=usage.describe(),
+        remedy=usage.remedy(memory.used),
+    )

@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from gisila.errors import ArgumentError
-from gisila.message import UNREADABLE, DeadLetter, Failure, Message, State, is_task_id
+from gisila.ids import check_task_id
+from gisila.message import UNREADABLE, DeadLetter, Failure, Message, State
 from gisila.operating.glimpse import read_message
 from gisila.operating.words import suggestion
 from gisila.store import Op
 from gisila.store.history import runs
-from gisila.store.tasks import browse, dead, results
+from gisila.store.tasks import dead, results
 from gisila.store.workers import catalog, leases
 
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
@@ -22,7 +23,7 @@ _STATE_AFTER = {"succeeded": State.SUCCESS, "failed": State.FAILURE, "revoked": 
 
 class TaskDetails(Struct):
     id: str
-    state: State | None  # None: deep in a backlog, expired, or never sent
+    state: State | None  # None: it has ended and nothing of it is kept, or it was never sent
     task: str = ""
     queue: str = ""
     worker: str = ""
@@ -43,15 +44,13 @@ class KnownTask(NamedTuple):
     pools: list[str]
 
 
-def check_task_id(text: str) -> str:
-    if not is_task_id(text):
-        raise ArgumentError(f"a task id is 32 hexadecimal digits, not {text[:40]!r}")
-    return text
-
-
 def complete_ids(texts: Sequence[str]) -> Op[list[str]]:
-    """Completes the short ids that `gisila dev` and Rose show. Any other text is left as it is."""
-    starts = {text for text in texts if _START_OF_ID.fullmatch(text)}
+    """Completes the short ids that `gisila dev` and Rose show. A whole id, or any other text, stays as it is."""
+    starts = set()
+    for text in filter(_START_OF_ID.fullmatch, texts):
+        record = yield from results.inspect_task(text, with_payload=False)
+        if not (record.message or record.result):
+            starts.add(text)
     known = (yield from _ids_at_hand()) if starts else set()
     return [_complete(text, known) if text in starts else text for text in texts]
 
@@ -59,40 +58,42 @@ def complete_ids(texts: Sequence[str]) -> Op[list[str]]:
 def _ids_at_hand() -> Op[set[str]]:
     ids = {task.id for worker in (yield from leases.list_workers()) for task in worker.activity.running}
     ids |= {run.id for run in (yield from runs.newest_runs(runs.MOST_RUNS))}
-    return ids | {letter.id for letter in (yield from browse.dead_summaries())}
+    return ids.union((yield from dead.read_index()).ids)
 
 
 def _complete(start: str, known: set[str]) -> str:
-    matches = [each for each in known if each.startswith(start)]
+    matches = [start] if start in known else [each for each in known if each.startswith(start)]
     if len(matches) > 1:
         raise ArgumentError(f"{len(matches)} tasks have an id that starts with {start}: give more of it")
     if not matches:
-        raise ArgumentError(f"no recent run or dead letter has an id that starts with {start}: give all 32 digits")
+        raise ArgumentError(f"no recent run or dead letter has an id that starts with {start}: give all of it")
     return matches[0]
 
 
 def read_details(task_id: str) -> Op[TaskDetails]:
     record = yield from results.inspect_task(check_task_id(task_id))
-    details = TaskDetails(task_id, None if record.state is State.PENDING else record.state)
-    if run := (yield from runs.read_run(task_id)):
+    details = TaskDetails(record.id, record.state if record.message or record.result else None)
+    if run := (yield from runs.read_run(record.id)):
         _add_run(details, run)
     if record.message:
         details.message, details.queue, details.worker = record.message, record.queue or "", record.worker or ""
-    elif letters := (yield from dead.read_letters([task_id])):
+    if record.is_dead_letter and (letters := (yield from dead.read_letters([record.id]))):
         _add_letter(details, letters[0])
-    elif record.state is not State.SUCCESS and (found := (yield from browse.find_ready(task_id))):
-        details.queue, details.message = found[0], read_message(found[1])
-        details.state = details.state or State.PENDING
+        details.worker = run.worker if run else ""
     if result := record.result:
         details.task, details.error = result.task or details.task, result.error
         details.result = None if result.error else bytes(result.value).decode()
     if run and not details.state:
-        details.state = _STATE_AFTER.get(run.outcome, State.PENDING)
+        details.state = _STATE_AFTER.get(run.outcome)
     if details.message:
         details.task = details.message.task
     if details.worker:
         details.worker = yield from _name_of_worker(details.worker)
     return details
+
+
+def why_not_revoked(task_id: str) -> Op[Literal["finished", "unknown"]]:
+    return "finished" if (yield from read_details(task_id)).state else "unknown"
 
 
 def _add_run(details: TaskDetails, run: runs.RecentRun) -> None:

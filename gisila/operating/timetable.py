@@ -8,10 +8,9 @@ from gisila.instants import to_epoch_ms
 from gisila.operating.status import OVERDUE_AFTER
 from gisila.slots import slot_after
 from gisila.store import Op
-from gisila.store.schedules import schedules
+from gisila.store.schedules import browse, schedules
 from gisila.store.schedules.mirror import decode_entry
 from gisila.store.schedules.state import ScheduleState
-from gisila.store.tasks import browse
 
 Only = Literal["failing", "paused", "late"]
 Condition = Literal["active", "paused", "suspended", "no worker", "late"]

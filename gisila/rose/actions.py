@@ -8,13 +8,14 @@ from msgspec import Struct
 
 from gisila.durations import parse_duration
 from gisila.errors import ArgumentError
+from gisila.ids import check_task_id
 from gisila.message import UNREADABLE
 from gisila.operating import letters, pausing, tasks
 from gisila.operating.words import counted
 from gisila.rose.site import Site
 from gisila.store.schedules import schedules
 from gisila.store.tasks import control, dead
-from gisila.store.tasks.browse import DeadSummary
+from gisila.store.tasks.dead import DeadSummary
 
 log = logging.getLogger("gisila.rose")
 
@@ -73,8 +74,9 @@ class Revoke(Action):
     id: str
 
     def perform(self, site: Site) -> Done:
-        if not site.store.run_sync(control.revoke(tasks.check_task_id(self.id))):
-            raise ArgumentError("the task had already finished")
+        if not site.store.run_sync(control.revoke(check_task_id(self.id))):
+            is_finished = site.store.run_sync(tasks.why_not_revoked(self.id)) == "finished"
+            raise ArgumentError("the task had already finished" + ("" if is_finished else ", or was never sent"))
         return Done(f"Revoked {self.id}.")
 
 

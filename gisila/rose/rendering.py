@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
+from gisila.ids import short_id
 from gisila.operating import words
 from gisila.rose.plots import RANGES
 from gisila.rose.timeline import WINDOWS
@@ -54,6 +55,7 @@ _environment.filters |= {
     "shortened": words.shortened,
     "relative": words.relative,
     "utc": words.utc,
+    "short_id": short_id,
     "json": _json,
     "laid_out": _laid_out,
 }

@@ -7,7 +7,7 @@ from gisila.app import GisilaQueue
 from gisila.instants import to_epoch_ms
 from gisila.operating.model import Status
 from gisila.store import Op, Store
-from gisila.store.tasks.browse import DeadSummary, dead_summaries
+from gisila.store.tasks.dead import DeadSummary, Pages, all_summaries
 
 T = TypeVar("T")
 PAGE_SIZE = 50
@@ -17,11 +17,13 @@ class Site:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.producer = GisilaQueue(store)
-        self._letters: list[DeadSummary] = []
+        self._pages: Pages = {}
 
     def dead_letters(self) -> Op[list[DeadSummary]]:
         """Only those that are new since the last look are fetched."""
-        letters = self._letters = yield from dead_summaries(self._letters)
+        pages = dict(self._pages)  # requests are served in threads
+        letters = yield from all_summaries(pages)
+        self._pages = pages
         return letters
 
 

@@ -1,14 +1,9 @@
 -- Starts every script. KEYS[1] is the format key; ARGV[1], unless empty, replaces Redis's clock.
--- `--include name` pastes lib/name.lua, once.
 --include _keys
-local FORMAT = 1
+local FORMAT = '2'
 local call = redis.call
-
 local stored_format = call('GET', KEYS[1])
-if stored_format and (tonumber(stored_format) or math.huge) > FORMAT then
-  return redis.error_reply(
-    'GISILA_FORMAT ' .. prefix .. '* is stored in format ' .. stored_format .. ' and this release reads ' .. FORMAT)
-end
+local is_full, is_tight = false, false -- see tasks/_budget.lua
 
 -- For scripts that may be the first to store something.
 local function mark_format()
@@ -20,14 +15,17 @@ local function write_despite_maxmemory()
   call('DEL', KEYS[2])
 end
 
-local clock = tonumber(ARGV[1])
-local function now()
-  if not clock then
+local redis_time
+local function real_now()
+  if not redis_time then
     local time = call('TIME')
-    clock = time[1] * 1000 + math.floor(time[2] / 1000)
+    redis_time = time[1] * 1000 + math.floor(time[2] / 1000)
   end
-  return clock
+  return redis_time
 end
+
+local clock = tonumber(ARGV[1])
+local now = clock and function() return clock end or real_now
 
 -- One command with any number of values; `unpack` fails near 8,000.
 local function call_all(command, key, values)

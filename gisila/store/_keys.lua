@@ -1,37 +1,58 @@
 -- Key names: prefix .. NAME, then the part in <angle brackets>. No name may hold '|', so it joins two of them.
 local prefix = string.sub(KEYS[1], 1, -7) -- {namespace}:
 
-local QUEUES = 'queues'        -- set: every queue that was used
-local READY = 'ready:'         -- <queue> list of messages
-local PARKED = 'parked:'       -- <queue> hash: id -> message that is delayed or held
+local TASKS = 'tasks'          -- hash: id -> record of an unfinished task or a dead letter; see tasks/_records.lua
+local PAYLOADS = 'payloads'    -- hash: id -> the rest of a large record; exchange.py builds this name too
+local QUEUES = 'queues'        -- sorted set: queue by when to see whether it is still in use
+local READY = 'ready:'         -- <queue> lane: a list of ids
+local URGENT = 'urgent:'       -- <queue> lane, newest first: work that a full Redis took on, which goes before the rest
+local URGENT_QUEUES = 'urgent' -- set: the queues that have such a lane
+local HELD = 'held:'           -- <queue>|<task> lane behind a rate limit or a pause
+local HOLDS = 'holds:'         -- <queue> set: the tasks that have such a lane
+local STALE = 'stale'          -- hash: lane -> how many of its ids were revoked and are yet to be popped
 local DELAYED = 'delayed:'     -- <queue> sorted set: id by due time
-local HELD = 'held:'           -- <queue>|<task> sorted set: ids behind a rate limit or a pause, by their turn
-local HOLDS = 'holds:'         -- <queue> set: tasks that have held ids
-local LARGE = 'large:'         -- <queue> hash: id -> body of a large message that waits or runs; large.py builds this name too
 local RATE = 'rate:'           -- <task> sorted set: starts within a shared limit's window
 local PAUSED = 'paused'        -- set: 'queue:' or 'task:', then a name
-local REVOKED = 'revoked'      -- sorted set: id by time of revocation
 local DEDUPE = 'dedupe'        -- hash: key -> id of the unfinished task that holds it
+local ALIASES = 'aliases:'     -- <id> list: ids of duplicates, which lead to this task
 local RECEIPTS = 'receipts'    -- sorted set: sender by the stamp of its last request
-local DUPLICATE = 'duplicate:' -- <sender> string, expires: a request's stamp, and the holder that it met
-local BELL = 'bell:'           -- <name> list of at most one token, for BLPOP; dispatch.py builds this name too
+local RECEIPT = 'receipt:'     -- <sender or request> string, expires: the reply, for a resend
+local WAKEUP = 'wakeup:'       -- <name> list of at most one token, for BLPOP; dispatch.py builds this name too
+
+local MEMBERS = 'members:'     -- <group> list: the ids to start when the step before the group has succeeded
+local GROUP = 'group:'         -- <group> hash: index -> a member's result; and parts, bytes, failed, overflow
+local STAGING = 'staging'      -- hash: workflow that arrives in batches -> its deadline, 'start' or 'drop'
+local STAGED = 'staged:'       -- <workflow> list: its ids so far
 
 local LEASES = 'leases'        -- sorted set: worker by expiry
 local WORKER = 'worker:'       -- <worker> hash
-local CLAIMED = 'claimed:'     -- <worker>|<queue> hash: id -> message
+local CLAIMED = 'claimed:'     -- <worker>|<queue> set of ids
+local RUNNING = 'running'      -- hash: id -> the worker that has claimed it
+local REVOKED = 'revoked'      -- set: ids that were revoked while claimed
 local STATS = 'stats:'         -- <queue> hash of counters
-local CATALOGS = 'catalogs'    -- hash: pool -> the tasks that its workers know
-local ROUTES = 'routes'        -- hash: task -> queue, derived from the catalogs
+local REVISIONS = 'revisions'  -- hash: revision -> its pool, queues and age (JSON); see workers/_routes.lua
+local REVISION_TASKS = 'revisions:tasks' -- hash: revision -> catalog
+local ROUTING = 'routing'      -- hash: what the catalogs and routes were last derived from
+local CATALOGS = 'catalogs'    -- hash: pool -> the catalog of its current revision
+local ROUTES = 'routes'        -- hash: task -> queue
 
-local RESULT = 'result:'       -- <id> string, expires
+local BUCKET = 'results:'      -- <bucket> hash, expires: about 100 results; see tasks/_results.lua
+local VALUE = 'value:'         -- <result> string, expires: a value that is too long for its bucket
+local KINDS = 'result-kinds'   -- hash: what results have in common -> number, and back
+local BUCKET_AGES = 'result-ages' -- sorted set, expires: bucket by when its oldest result was stored
+local BUCKET_EXPIRIES = 'result-expiries' -- sorted set, expires: bucket by expiry
 local WAITING = 'waiting'      -- string that exists while anyone waits for a result
-local WAITERS = 'waiters:'     -- <id> string of inbox ids, expires
+local WAITERS = 'waiters:'     -- <result> string of inbox ids, expires
 local INBOX = 'inbox:'         -- <inbox> list of finished ids, expires
-local JOIN = 'join:'           -- <id> hash: a group's parts
-local SEQUEL = 'sequel:'       -- <id of its last step> list: the later steps of a long chain
 
-local DEAD = 'dead'            -- sorted set: id by time
-local LETTERS = 'dead:letters' -- hash: id -> dead letter
-local DEAD_TOTALS = 'dead:totals' -- hash: bytes, dropped
+local PAGE = 'dead:page:'      -- <number> sorted set: up to 100 ids, by milliseconds since the page began
+local PAGES = 'dead:pages'     -- hash: page -> when it began
+local PAGE_EXPIRIES = 'dead:expiries' -- sorted set: page by when a letter of it expires next
+local CAUSE = 'dead:cause:'    -- <number> hash: what letters have in common, and how many they are
+local CAUSES = 'dead:causes'   -- hash: digest -> number of a cause
+local DEAD_TOTALS = 'dead:totals' -- hash: letters, bytes, and counters that number pages and causes
+
+local DEBT = 'debt'            -- string: bytes added since Redis was last below maxmemory
+local BUDGET = 'budget'        -- hash: see tasks/_budget.lua
 local EVENTS = 'events'        -- stream
 local OWNER = 'owner'          -- string: the GisilaQueue that this namespace belongs to

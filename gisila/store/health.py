@@ -19,18 +19,6 @@ class Health(NamedTuple):
     eviction_policy: str
     is_append_only: bool
 
-    @property
-    def warning(self) -> str | None:
-        if not self.maxmemory:
-            return None
-        if self.eviction_policy.startswith("allkeys"):
-            return f"maxmemory-policy is {self.eviction_policy}, so a full Redis deletes queued tasks; use noeviction"
-        if self.eviction_policy.startswith("volatile"):
-            return f"maxmemory-policy is {self.eviction_policy}, so a full Redis deletes results early; use noeviction"
-        if self.used_memory >= 0.9 * self.maxmemory:
-            return "Redis has used over 90% of maxmemory; at the limit it refuses new tasks"
-        return None
-
 
 def claim_namespace(claimant: str, *, take_over: bool = False) -> Op[Ownership]:
     owner, was_unowned = yield _CLAIM(claimant, int(take_over))

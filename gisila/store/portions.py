@@ -1,4 +1,4 @@
-"""Work on values that may be large, split so that no script is long. lua/lib/portion.lua is the other half."""
+"""Work on values that may be large, split so that no script is long."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar

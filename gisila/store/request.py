@@ -2,14 +2,20 @@
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Generator, Sequence
 from functools import cached_property
 from pathlib import Path
+from textwrap import indent
 from typing import Any, NamedTuple, TypeVar
 
 T = TypeVar("T")
 Argument = bytes | str | int | float
 LUA_ROOT = Path(__file__).parent
+_INCLUDE = re.compile(r"^( *)--include ([\w/]+)$", re.MULTILINE)
+_CONSTANT = re.compile(r"^ *local ([A-Z_]+) = ('[^']*')(?: +--.*)?\n", re.MULTILINE)
+_TOKEN = re.compile(r"""'[^'\n]*'|"[^"\n]*"|--.*|\w+""")
+_FUNCTION = re.compile(r"^( *)local function (\w+)\(", re.MULTILINE)
 
 
 class Script:
@@ -18,52 +24,68 @@ class Script:
     A file whose name starts with an underscore is no script: `--include` pastes it into others, once.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, *, checks_format: bool = True) -> None:
         self.name = name
+        self._parts = ["_base", "_format", name] if checks_format else ["_base", name]
 
     @cached_property
     def source(self) -> str:
         included: set[str] = set()
-
-        def expand(name: str) -> str:
-            if name in included:
-                return ""
-            included.add(name)
-            text = (LUA_ROOT / f"{name}.lua").read_text(encoding="utf-8")
-            return re.sub(r"^ *--include ([\w/]+)$", lambda line: expand(line[1]), text, flags=re.MULTILINE)
-
-        return expand("_base") + expand(self.name)
+        return _shrink("".join(_expand(part, included) for part in self._parts))
 
     @cached_property
     def sha(self) -> str:
         return hashlib.sha1(self.source.encode(), usedforsecurity=False).hexdigest()
 
     def __call__(
-        self, *args: Argument, bells: Sequence[str] = (), wait: float = 0, now: int | None = None
+        self, *args: Argument, wakeups: Sequence[str] = (), wait: float = 0, now: int | None = None
     ) -> "Request":
-        """`args` start at ARGV[2]. With `bells`, Redis first waits up to `wait` seconds for one of them to ring.
+        """`args` start at ARGV[2]. With `wakeups`, Redis first waits up to `wait` seconds for one of them.
 
-        Redis ends such a wait on its own 100 ms tick: for a precise one, keep a timer and `ring`.
+        Redis ends such a wait on its own 100 ms tick: for a precise one, keep a timer and `wake`.
         `now` replaces Redis's clock for this call.
         """
-        return Request(self, args, bells, wait, now)
+        return Request(self, args, wakeups, wait, now)
+
+
+def _expand(name: str, included: set[str]) -> str:
+    """What is included inside a block is unknown after it. Comments are left out, since the source may be resent."""
+    if name in included:
+        return ""
+    included.add(name)
+    text = re.sub(r"^ *-- .*\n", "", (LUA_ROOT / f"{name}.lua").read_text(encoding="utf-8"), flags=re.MULTILINE)
+    return _INCLUDE.sub(lambda line: indent(_expand(line[2], included.copy() if line[1] else included), line[1]), text)
+
+
+def _shrink(source: str) -> str:
+    """Inlines string constants and drops unused functions. Lua allows 200 locals, and builds each on every call."""
+    constants = dict(_CONSTANT.findall(source))
+    source = _TOKEN.sub(lambda token: constants.get(token[0], token[0]), _CONSTANT.sub("", source))
+    uses = Counter(_TOKEN.findall(source))
+    for function in reversed(list(_FUNCTION.finditer(source))):  # a function is used only below where it is defined
+        if uses[function[2]] == 1:
+            last_line = f"\n{function[1]}end\n"
+            start, end = function.start(), source.index(last_line, function.start()) + len(last_line)
+            uses.subtract(_TOKEN.findall(source, start, end))
+            source = source[:start] + source[end:]
+    return source
 
 
 class Request(NamedTuple):
     script: Script | None  # None: `args` is a plain command
     args: Sequence[Argument]
-    bells: Sequence[str] = ()
+    wakeups: Sequence[str] = ()
     wait: float = 0
     now: int | None = None
     key: str = ""  # a plain command's first argument, without the namespace's prefix
 
 
 Op = Generator[Request, Any, T]
-_RING = Script("wake")
+_WAKE = Script("wake")
 
 
-def ring(bell: str) -> Op[None]:
-    yield _RING(bell)
+def wake(wakeup: str) -> Op[None]:
+    yield _WAKE(wakeup)
 
 
 def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:

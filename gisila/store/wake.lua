@@ -1,4 +1,4 @@
--- ARGV: bell
+-- ARGV: wakeup
 --include _wakeup
 write_despite_maxmemory()
-ring(ARGV[2])
+wake(ARGV[2])

@@ -4,16 +4,14 @@ import logging
 import time
 from collections.abc import Container
 
-import msgspec
-
 from gisila import outcomes
 from gisila.app import GisilaQueue
 from gisila.durations import format_duration
-from gisila.message import UNREADABLE, Failure, decode_message, encode
+from gisila.message import UNREADABLE, Failure, Message, decode_header, decode_record
 from gisila.outcomes import Claimed
 from gisila.parameters import Mismatch
-from gisila.settlement import Settlement
 from gisila.store.workers.exchange import Claim
+from gisila.transition import Transition
 from gisila.worker.handler import Handler, describe
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits
@@ -53,22 +51,22 @@ class Admission:
                 if task_id in known:
                     continue
                 if (raw := batch[index + 1]) == 0:  # type: ignore[comparison-overlap]
-                    self._recorder.ledger.add(Settlement(task_id, queue, returns=True))  # to be claimed again
+                    self._recorder.acks.add(Transition(task_id, queue, "head"))  # to be claimed again
                 else:
                     self._admit(task_id, raw, queue, claim)
         return count
 
     def _admit(self, task_id: str, raw: bytes, queue: str, claim: Claim) -> None:
         try:
-            message = decode_message(raw)
-            if message.id != task_id:
-                raise msgspec.DecodeError('a message starts with {"id":"<32 hexadecimal digits>"')
+            message = decode_record(task_id, raw)
         except UNREADABLE as error:
-            self._recorder.malformed(task_id, raw, queue, str(error), claim.now)
-            return
+            if not (header := _header_that_needs_more(task_id, raw)):
+                self._recorder.malformed(task_id, queue, str(error))
+                return
+            message = header
         handler = self._handlers.get(message.task)
         is_unusual = claim.revoked or message.deliveries > 1 or message.expires_in is not None or message.expires_at
-        if is_unusual or not handler or self.suspect or not self.is_open:
+        if is_unusual or message.needs or not handler or self.suspect or not self.is_open:
             handler = self._screen(Claimed(message, raw, queue), claim)
             if not handler:
                 return
@@ -79,7 +77,7 @@ class Admission:
             return
         except Exception as error:
             failure = Failure(type(error).__name__, describe(error).message)
-            self._recorder.failed(Claimed(message, raw, queue), "failed", failure, claim.now)
+            self._recorder.failed(Claimed(message, raw, queue), "failed", failure)
             return
         run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
         if handler.definition.rate_limit:
@@ -98,20 +96,22 @@ class Admission:
         elif message.expiry is not None and message.expiry <= claim.now and message.deliveries == 1:
             recorder.expired(claimed)
         elif not self.is_open or self.suspect:
-            recorder.ledger.add(outcomes.returned(claimed))
-        elif message.task == JOIN_TASK and [type(each) for each in message.args] == [int]:
+            recorder.acks.add(outcomes.returned(claimed))
+        elif message.needs:
+            self._wait_for_newer_worker(claimed, f"{message.task} needs a later Gisila, for {message.needs}", claim.now)
+        elif message.task == JOIN_TASK and message.size is not None:
             self._joins.start(claimed)
         elif not definition:
             self._wait_for_newer_worker(claimed, f"this worker has no task named {message.task}", claim.now)
         elif message.alone:
             text = f"its worker died {message.crashes} times, the last time running nothing else: {message.note}"
-            recorder.failed(claimed, "crashed", Failure("WorkerDied", text), claim.now)
+            recorder.failed(claimed, "crashed", Failure("WorkerDied", text))
         elif message.deliveries > 1 and not definition.redeliver:
             text = f"it has redeliver=False and was interrupted: {message.note}"
-            recorder.failed(claimed, "interrupted", Failure("Interrupted", text), claim.now)
+            recorder.failed(claimed, "interrupted", Failure("Interrupted", text))
         else:
             if message.task not in self._handlers:
-                self._handlers[message.task] = Handler(self._app, definition)
+                self._handlers[message.task] = Handler(self._app, definition, self._slots.room.note)
             return self._handlers[message.task]
         return None
 
@@ -126,29 +126,37 @@ class Admission:
             self._recorder.emit("task_unknown", claimed, problem)
         remaining = since + int(self._unknown_task_wait * 1000) - now
         if remaining <= 0:
-            self._recorder.failed(claimed, "unknown", Failure("UnknownTask", f"after {wait}, {problem}"), now)
+            self._recorder.failed(claimed, "unknown", Failure("UnknownTask", f"after {wait}, {problem}"))
         else:
             delay = min(max((now - since) // 4, 250), 30_000, remaining)
-            self._recorder.ledger.add(outcomes.postponed(claimed, problem, since, delay))
+            self._recorder.acks.add(outcomes.postponed(claimed, problem, since, delay))
 
     def advance_suspect(self) -> None:
         """Called between exchanges. The mark is stored once all else has ended, and the run starts after that."""
-        run, ledger = self.suspect, self._recorder.ledger
-        if not run or not ledger.is_empty or self._slots.running:
+        run, acks = self.suspect, self._recorder.acks
+        if not run or not acks.is_empty or self._slots.running:
             return
         if run.message.alone:
             self.suspect = None
         elif not self.is_open:
             self.suspect = None
-            ledger.add(Settlement(run.id, run.queue, keep=encode(run.message).decode(), returns=True))  # unmarked
+            acks.add(Transition(run.id, run.queue, "head", {"alone": False}))
         elif not self._is_suspect_marked:
             self._is_suspect_marked = True
-            marked = msgspec.structs.replace(run.message, alone=True)
-            ledger.add(Settlement(run.id, run.queue, keep=encode(marked).decode()))
+            acks.add(Transition(run.id, run.queue, "claimed", {"alone": True}))
         else:
             run.message.alone, run.timer_start = True, time.perf_counter()
             self._slots.start(run)
 
     def _known_ids(self) -> set[str]:
         suspects = [self.suspect.id] if self.suspect else []
-        return {*self._slots.running, *self._joins.running, *self._recorder.ledger.ids(), *suspects, *self.interrupted}
+        return {*self._slots.running, *self._joins.running, *self._recorder.acks.ids(), *suspects, *self.interrupted}
+
+
+def _header_that_needs_more(task_id: str, record: bytes) -> Message | None:
+    """A later release may send a payload that this one cannot read."""
+    try:
+        header = decode_header(task_id, record)
+    except UNREADABLE:
+        return None
+    return header if header.needs else None

@@ -12,14 +12,17 @@ from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from gisila.app import GisilaQueue
+from gisila.client import parents
 from gisila.context import TaskContext
+from gisila.errors import StoreFull
 from gisila.logs import configure_logging, running_task
-from gisila.message import decode_message
+from gisila.message import decode_record
 from gisila.worker.handler import Handler, Setback, Verdict, await_it, describe
 
 
 class Job(NamedTuple):
     number: int
+    id: str
     raw: bytes
     queue: str
     claimed_at: int
@@ -32,6 +35,16 @@ def kill_group(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
     if pid == os.getpid():
         os._exit(1)
+
+
+class _Context(TaskContext):
+    sending = threading.Lock()
+    jobs: Connection
+
+    def note_no_room(self, error: StoreFull) -> None:
+        with self.sending:
+            if parents.find_parent:  # or else a thread has outlived its job
+                self.jobs.send(error)
 
 
 class _Flags:
@@ -82,7 +95,10 @@ def serve(
         jobs.send(None)
         with suppress(EOFError):
             while True:
-                jobs.send(contextvars.copy_context().run(_run, app, jobs.recv(), flags, runner))
+                verdict = contextvars.copy_context().run(_run, app, jobs.recv(), jobs, flags, runner)
+                with _Context.sending:
+                    parents.find_parent = None
+                    jobs.send(verdict)
         runner.run(lifetime.aclose())
 
 
@@ -97,16 +113,17 @@ def _find_app(modules: Sequence[str], task_name: str) -> GisilaQueue:
     raise LookupError(f"{task_name} has process=True, so importing its module must register it")
 
 
-def _run(app: GisilaQueue, job: Job, flags: _Flags, runner: asyncio.Runner) -> Verdict:
+def _run(app: GisilaQueue, job: Job, jobs: Connection, flags: _Flags, runner: asyncio.Runner) -> Verdict:
     def wait(awaitable: Awaitable[Any]) -> Any:
         try:
             return runner.run(await_it(awaitable), context=contextvars.copy_context())
         finally:
             runner.run(app.flush())  # this loop stands still between jobs
 
-    message = decode_message(job.raw)
+    message = decode_record(job.id, job.raw)
     definition = app.registry[message.task]
-    context = TaskContext(definition, message, job.queue, job.claimed_at)
+    context = _Context(definition, message, job.queue, job.claimed_at)
+    context.jobs, parents.find_parent = jobs, lambda: context
     flags.follow(job.number, context)
     running_task.set(context)
     args, kwargs = definition.parameters.restore(message.args, message.kwargs)

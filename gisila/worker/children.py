@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from gisila import logs
 from gisila.app import GisilaQueue
+from gisila.errors import StoreFull
 from gisila.message import Failure
 from gisila.worker.child import Job, kill_group, serve
 from gisila.worker.handler import Setback, Verdict
@@ -71,8 +72,9 @@ class Children:
             child.is_ready = verdict is None
             if child.is_ready:
                 on_start()
-                child.jobs.send(Job(number, run.raw, run.queue, run.claimed_at))
-                verdict = child.jobs.recv()
+                child.jobs.send(Job(number, run.id, run.raw, run.queue, run.claimed_at))
+                while isinstance(verdict := child.jobs.recv(), StoreFull):
+                    run.note_no_room(verdict)
         except (EOFError, OSError):
             verdict = None
         with self._lock:

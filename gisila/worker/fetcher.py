@@ -6,18 +6,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from gisila.errors import LeaseLost, NewerFormat, StoreError
+from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreError
 from gisila.store import Store
+from gisila.store.workers.acks import AckBuffer
 from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
-from gisila.store.workers.ledger import Ledger
 from gisila.worker.admission import Admission
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits
 from gisila.worker.settings import Settings
 from gisila.worker.slots import Slots
 
-IDLE_SECONDS = 1.0  # the longest that a lost ring or another worker's timer can delay a task
+IDLE_SECONDS = 1.0  # the longest that a lost wakeup or another worker's timer can delay a task
 _PAUSE_AFTER_ERROR = 0.25
+_MOST_LENT_PER_SLOT = 20
 
 
 class _Request(NamedTuple):
@@ -34,7 +35,7 @@ class Fetcher:
         worker_id: str,
         store: Store,
         settings: Settings,
-        ledger: Ledger,
+        acks: AckBuffer,
         slots: Slots,
         joins: Joins,
         admission: Admission,
@@ -46,7 +47,7 @@ class Fetcher:
         self._worker_id = worker_id
         self._store = store
         self._settings = settings
-        self._ledger = ledger
+        self._acks = acks
         self._slots = slots
         self._joins = joins
         self._admission = admission
@@ -70,11 +71,11 @@ class Fetcher:
             self._woken.clear()
             self._admission.advance_suspect()
             want = self._free_slots()
-            if self._ledger.is_empty and not self._doubts_lease:
+            if self._acks.is_empty and not self._doubts_lease:
                 is_idle = until_idle and self._found_nothing_more and self.more_in != 0
                 if (is_idle or not self._admission.is_open) and not self._has_work():
                     return
-                if not want:
+                if not want and not self._lendable()[0]:
                     await self._woken.wait()
                     continue
             await self._exchange(want)
@@ -82,7 +83,7 @@ class Fetcher:
 
     @property
     def holds_nothing(self) -> bool:
-        has_report = not self._ledger.is_empty or (self._unanswered and any(self._unanswered.finished))
+        has_report = not self._acks.is_empty or (self._unanswered and any(self._unanswered.finished))
         return not (has_report or self._slots.running or self._has_work())
 
     def wake(self) -> None:
@@ -104,8 +105,8 @@ class Fetcher:
 
     async def flush(self) -> None:
         """After `run` was cancelled: settles what has ended, with one attempt at each exchange."""
-        while self._unanswered or not self._ledger.is_empty:
-            self._admission.admit(await self._ask(self._unanswered or self._request(0), 0))
+        while self._unanswered or not self._acks.is_empty:
+            self._admission.admit(await self._ask(self._unanswered or self._request(0, may_claim=False), 0))
 
     async def close(self) -> None:
         if self._interrupting:
@@ -117,28 +118,39 @@ class Fetcher:
             return 0
         return max(0, min(self._settings.concurrency - self._slots.used, MAX_EXCHANGE))
 
+    def _lendable(self) -> tuple[int, int]:
+        """How many slots can be lent while handlers wait for room, and the depth of the deepest of those."""
+        waiting = self._slots.room.waiting()
+        if not waiting or not self._admission.is_open or self._admission.suspect:
+            return 0, 0
+        concurrency = self._settings.concurrency
+        lent = min(len(waiting), _MOST_LENT_PER_SLOT * concurrency) - max(0, self._slots.used - concurrency)
+        return max(0, min(lent, MAX_EXCHANGE)), max(run.depth for run in waiting)
+
     def _has_work(self) -> bool:
         """A handler past its limit is not waited for."""
         is_running = any(not run.is_abandoned for run in self._slots.running.values())
         is_cancelling = any(run.coroutine or run.on_flags for run in self._slots.running.values())
         return is_running or is_cancelling or bool(self._joins.running or self._admission.suspect)
 
-    def _request(self, want: int) -> _Request:
+    def _request(self, want: int, *, may_claim: bool = True) -> _Request:
         settings = self._settings
         if settings.round_robin:
             self._queues = [*self._queues[1:], self._queues[0]]
         plan = Plan(self._queues, settings.round_robin, self._limits.gates(), settings.events)
-        return _Request(self._ledger.take(), want, plan)
+        if may_claim:
+            plan.lent, plan.depth = self._lendable()
+        return _Request(self._acks.take(), want, plan)
 
     async def _exchange(self, want: int) -> None:
-        may_block = self._ledger.is_empty and self._found_nothing_more and self.more_in != 0 and not self._doubts_lease
+        may_block = self._acks.is_empty and self._found_nothing_more and self.more_in != 0 and not self._doubts_lease
         self._doubts_lease = False
         request, wait = self._request(want), IDLE_SECONDS if may_block else 0
         while True:
             try:
                 claim = await self._ask(request, wait)
                 break
-            except (LeaseLost, NewerFormat):
+            except (LeaseLost, MigrationNeeded, NewerFormat):
                 raise
             except StoreError as error:
                 self._on_contact(error)
@@ -146,7 +158,7 @@ class Fetcher:
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
         self._on_contact(None)
         self._is_retired = claim.retired
-        self._found_nothing_more = self._admission.admit(claim) < want
+        self._found_nothing_more = self._admission.admit(claim) < want + request.plan.lent
         waits = [self._limits.wait(task.decode()) for task in claim.throttled]
         if claim.wake_at:
             waits.append(max(0, claim.wake_at - claim.now) / 1000)
@@ -159,8 +171,8 @@ class Fetcher:
             timer = self._loop.call_later(self.more_in, self.wake)  # Redis's own timeouts are only as fine as 100 ms
         self._is_blocked = wait > 0
         try:
-            bells = () if self._is_retired else request.plan.queues
-            claim = await self._store.run(exchange(self._worker_id, self._sequence, *request, wait, bells))
+            wakeups = () if self._is_retired or not request.want else request.plan.queues
+            claim = await self._store.run(exchange(self._worker_id, self._sequence, *request, wait, wakeups))
         finally:
             self._is_blocked = False
             if timer:

@@ -37,12 +37,13 @@ Verdict = bytes | Setback  # the JSON of the result, or why there is none
 
 
 class Handler:
-    def __init__(self, app: GisilaQueue, definition: Task) -> None:
+    def __init__(self, app: GisilaQueue, definition: Task, on_no_room: Callable[..., None] = lambda *_: None) -> None:
         function = definition.handler
         self.definition = definition
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         self.result_ttl = app.result_ttl_of(definition)
         self.records_spans = tracing.records_spans()
+        self.on_no_room = on_no_room
         self._app = app
         self._around = app.hooks.around
         self._takes_context = definition.parameters.takes_context
@@ -96,7 +97,7 @@ class Handler:
         return [tracing.traced, *self._around] if is_traced else self._around
 
     def verdict(self, context: TaskContext, value: Any) -> Verdict:
-        if value is None or not (self.result_ttl or context.message.then or context.message.branch):
+        if value is None or not (self.result_ttl or context.message.has_followers):
             return b"null"
         try:
             data = self._encode(value)

@@ -114,5 +114,5 @@ class Heartbeat(threading.Thread):
 
     def _take_lease(self, worker: str) -> None:
         cause = leases.expiry_of(worker)
-        if count := self._store.run_sync(leases.seize(worker, cause, only_if_expired=True)):
+        if count := self._store.run_sync(leases.recover(worker, cause, only_if_expired=True)):
             log.warning("%s; %d of its tasks are back in their queues", cause.note, count)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from gisila.errors import StoreError
 from gisila.store import Store
 from gisila.store.history import runs, samples
+from gisila.store.tidy import tidy
 from gisila.worker.meters import Meter
 from gisila.worker.recent import Described, Undescribed, describe
 
@@ -23,7 +24,9 @@ def write_history(store: Store, worker_id: str, meters: Mapping[tuple[str, str],
     with suppress(StoreError):
         if ended:
             store.run_sync(runs.add_runs(ended))
+    with suppress(StoreError):
         if samples_too:
+            store.run_sync(tidy())
             store.run_sync(samples.take_samples())
 
 

@@ -5,14 +5,17 @@ import asyncio
 from gisila import outcomes
 from gisila.app import GisilaQueue
 from gisila.errors import StoreError
-from gisila.message import Failure, Result, State
+from gisila.message import Failure
 from gisila.outcomes import Claimed
-from gisila.settlement import Settlement
 from gisila.store import Store
-from gisila.store.tasks.results import read_join
+from gisila.store.tasks.results import read_group
 from gisila.worker.recorder import Recorder
+from gisila.workflow import MAX_GROUP_BYTES
 
 _PARTS_LOST = Failure("GroupLost", "Redis no longer has the results of the group's members")
+_TOO_LARGE = Failure(
+    "GroupTooLarge", f"the results of its members take over {MAX_GROUP_BYTES >> 20} MiB: return references instead"
+)
 
 
 class Joins:
@@ -32,19 +35,14 @@ class Joins:
             self.running.popitem()[1].cancel()
 
     async def _join(self, claimed: Claimed) -> None:
+        message, recorder = claimed.message, self._recorder
         try:
-            settlement = self._settle(
-                claimed, await self._store.run(read_join(claimed.message.id, *claimed.message.args))
-            )
+            parts = await self._store.run(read_group(message.id, message.size or 0))
         except StoreError:
-            settlement = outcomes.returned(claimed)
-        del self.running[claimed.message.id]
-        self._recorder.ledger.add(settlement)
-
-    def _settle(self, claimed: Claimed, parts: Result | list[bytes | None]) -> Settlement:
-        if isinstance(parts, Result):
-            return self._recorder.unsuccessful(claimed, parts.state, parts.error or _PARTS_LOST)
-        if None in parts:
-            return self._recorder.unsuccessful(claimed, State.FAILURE, _PARTS_LOST)
-        value = b"[%b]" % b",".join(filter(None, parts))
-        return self._recorder.succeeded(claimed, value, self._app.result_ttl_of(None))
+            recorder.acks.add(outcomes.returned(claimed))
+        else:
+            if parts is None or None in parts:
+                recorder.failed(claimed, "failed", _TOO_LARGE if parts is None else _PARTS_LOST)
+            else:
+                recorder.succeeded(claimed, b"[%b]" % b",".join(filter(None, parts)), self._app.result_ttl_of(None))
+        del self.running[message.id]

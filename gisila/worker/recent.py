@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gisila.message import Failure
+from gisila.message import Failure, message_json
 from gisila.store.history.runs import RecentRun
 from gisila.worker.handler import Verdict
 from gisila.worker.run import Run
@@ -25,6 +25,7 @@ class Described(NamedTuple):
 
 def describe(run: Run, verdict: Verdict, seconds: float, outcome: str = "succeeded") -> Described:
     message = run.message
+    text = message_json(message.id, run.raw[: run.raw.index(b"\n") + 2 * _LONGEST_MESSAGE])
     record = RecentRun(
         id=message.id,
         task=message.task,
@@ -34,8 +35,8 @@ def describe(run: Run, verdict: Verdict, seconds: float, outcome: str = "succeed
         seconds=round(seconds, 6),
         waited=run.claimed_at - (message.due or message.at or run.claimed_at),
         worker="",
-        message=run.raw[:_LONGEST_MESSAGE].decode(errors="ignore"),
-        is_whole=len(run.raw) <= _LONGEST_MESSAGE,
+        message=text[:_LONGEST_MESSAGE].decode(errors="ignore"),
+        is_whole=len(text) <= _LONGEST_MESSAGE,
     )
     if not isinstance(verdict, bytes):
         error = verdict.failure

@@ -1,4 +1,4 @@
-"""Writes down how each claimed message ended: in the ledger, the meters, the log and the events."""
+"""Writes down how each claimed message ended: in the ack buffer, the meters, the log and the events."""
 
 import logging
 import time
@@ -8,25 +8,28 @@ from collections import Counter, defaultdict
 from gisila import outcomes
 from gisila.app import GisilaQueue
 from gisila.durations import format_duration, to_milliseconds
-from gisila.message import Event, Failure, State
+from gisila.message import Event, Failure, Message
 from gisila.outcomes import Claimed
-from gisila.settlement import Settlement
-from gisila.store.workers.ledger import Ledger
+from gisila.store.workers.acks import AckBuffer
+from gisila.transition import Transition
 from gisila.worker.handler import Setback, Verdict
 from gisila.worker.meters import DURATION_BOUNDS, Meter
 from gisila.worker.recent import LARGE_BYTES, describe
 from gisila.worker.run import Run
-from gisila.workflow import TooLarge, last_task
+from gisila.workflow import MAX_GROUP_BYTES
 
 _REVOKED = Failure("Revoked", "the task was revoked")
 _EXPIRED = Failure("Expired", "the task expired before it could start")
+_TOO_MANY_COPIES = Failure(
+    "GroupTooLarge", f"passing its result to a group takes over {MAX_GROUP_BYTES >> 20} MiB: pass a reference instead"
+)
 _LONGEST_DETAIL = 200
 log = logging.getLogger("gisila.worker")
 
 
 class Recorder:
-    def __init__(self, app: GisilaQueue, ledger: Ledger, emits_events: bool) -> None:
-        self.ledger = ledger
+    def __init__(self, app: GisilaQueue, acks: AckBuffer, emits_events: bool) -> None:
+        self.acks = acks
         self.emits_events = emits_events
         self.worker_id = ""
         self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
@@ -49,11 +52,10 @@ class Recorder:
             is_large = len(run.raw) + len(verdict) > LARGE_BYTES
             meter.recent.append(describe(run, verdict, seconds) if is_large else (run, verdict, seconds))
             ttl = run.handler.result_ttl
-            if message.then or message.branch or message.dedupe or message.schedule:
-                self.ledger.add(self.succeeded(run.claimed, verdict, ttl))
+            if message.next or message.group or message.fork or message.dedupe or message.schedule:
+                self.succeeded(run.claimed, verdict, ttl)
             else:
-                record = outcomes.success_record(message.task, verdict) if ttl else b""
-                self.ledger.add_success(run.queue, message.id, ttl, record)
+                self.acks.add_success(run.queue, message.task, message.id, ttl, verdict)
             if self.emits_events:
                 self.emit("task_succeeded", run.claimed, verdict[:_LONGEST_DETAIL].decode(errors="ignore"), seconds)
         else:
@@ -64,7 +66,7 @@ class Recorder:
         now = run.claimed_at + int(seconds * 1000)
         if setback.is_crash and run.definition.redeliver and not run.message.crashes:
             self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
-            self.ledger.add(outcomes.crashed(claimed, failure.message))
+            self.acks.add(outcomes.crashed(claimed, failure.message))
             return "interrupted"
         if setback.wants_retry and run.can_retry:
             delay = run.definition.backoff_for(run.retries + 1) if setback.countdown is None else setback.countdown
@@ -73,58 +75,51 @@ class Recorder:
             wait = to_milliseconds(delay)
             if (expiry := run.message.expiry) is not None:  # past it, waiting would only keep a dedupe key held
                 wait = min(wait, max(0, expiry - now) + 1)
-            self.ledger.add(outcomes.retried(claimed, failure, wait))
+            self.acks.add(outcomes.retried(claimed, failure, wait))
             self.emit("task_retried", claimed, f"{plan}: {failure}", seconds)
             return "retried"
         if failure.type == "RetryTask":
             failure.message += f", but none is left (max_retries is {run.max_retries})"
         reason = "failed" if not setback.is_crash else "crashed" if run.definition.redeliver else "interrupted"
-        self.failed(claimed, reason, failure, now, seconds)
+        self.failed(claimed, reason, failure, seconds)
         return "failed"
 
-    def failed(self, claimed: Claimed, reason: str, failure: Failure, now: int, seconds: float | None = None) -> None:
-        message, raw, queue = claimed
-        settlement = self.unsuccessful(claimed, State.FAILURE, failure)
-        settlement.dead_letter = outcomes.dead_letter(message.id, message.task, queue, raw, reason, failure, now)
-        self.ledger.add(settlement)
-        self.dead_letters[queue, reason] += 1
+    def failed(self, claimed: Claimed, reason: str, failure: Failure, seconds: float | None = None) -> None:
+        self.acks.add(outcomes.failed(claimed, reason, failure, self._app.dead_letter_ttl))
+        self.dead_letters[claimed.queue, reason] += 1
         self._log(logging.ERROR, claimed, f"failed: {failure}\n{failure.traceback}".rstrip())
         self.emit("task_failed", claimed, str(failure), seconds)
 
-    def revoked(self, claimed: Claimed) -> None:
-        self.ledger.add(self.unsuccessful(claimed, State.REVOKED, _REVOKED))
-        self.emit("task_revoked", claimed, str(_REVOKED))
-
-    def malformed(self, task_id: str, raw: bytes, queue: str, problem: str, now: int) -> None:
+    def malformed(self, task_id: str, queue: str, problem: str) -> None:
         log.error("a message in %s is malformed and became the dead letter %s: %s", queue, task_id, problem)
-        letter = outcomes.dead_letter(task_id, "", queue, raw, "malformed", Failure("MalformedMessage", problem), now)
-        self.ledger.add(Settlement(task_id, queue, dead_letter=letter))
+        claimed, failure = Claimed(Message(task_id), b"", queue), Failure("MalformedMessage", problem)
+        self.acks.add(outcomes.failed(claimed, "malformed", failure, self._app.dead_letter_ttl))
         self.dead_letters[queue, "malformed"] += 1
 
+    def revoked(self, claimed: Claimed) -> None:
+        self.acks.add(self._revoked(claimed, _REVOKED))
+
     def expired(self, claimed: Claimed) -> None:
-        settlement = self.unsuccessful(claimed, State.REVOKED, _EXPIRED)
-        settlement.refund = claimed.message.task
-        self.ledger.add(settlement)
-        self.emit("task_revoked", claimed, str(_EXPIRED))
+        transition = self._revoked(claimed, _EXPIRED)
+        transition.refund = True
+        self.acks.add(transition)
 
-    def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> Settlement:
-        try:
-            return outcomes.succeeded(claimed, value, ttl)
-        except TooLarge as error:
-            self._log(logging.ERROR, claimed, f"its workflow ends here: {error}")
-            return self.unsuccessful(claimed, State.FAILURE, Failure("GroupTooLarge", str(error)))
+    def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> None:
+        """For a task from which something follows."""
+        if len(value) * claimed.message.copies > MAX_GROUP_BYTES:
+            self.failed(claimed, "failed", _TOO_MANY_COPIES)
+        else:
+            self.acks.add(outcomes.succeeded(claimed, value, ttl))
 
-    def unsuccessful(self, claimed: Claimed, state: State, failure: Failure) -> Settlement:
-        app, message = self._app, claimed.message
-        ttl = app.result_ttl_of(app.lookup(message.task))
-        last_step = message.sequel.last_task if message.sequel else last_task(message.then)
-        return outcomes.unsuccessful(claimed, state, failure, ttl, app.result_ttl_of(app.lookup(last_step)))
+    def _revoked(self, claimed: Claimed, error: Failure) -> Transition:
+        self.emit("task_revoked", claimed, str(error))
+        return outcomes.revoked(claimed, error, self._app.result_ttl_of(self._app.lookup(claimed.message.task)))
 
     def emit(self, kind: str, claimed: Claimed, detail: str = "", seconds: float | None = None) -> None:
         if self.emits_events:
             message, _, queue = claimed
             detail = detail[:_LONGEST_DETAIL]
-            self.ledger.add_event(
+            self.acks.add_event(
                 Event(kind, message.id, message.task, queue, self.worker_id, message.schedule, seconds, detail)
             )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gisila.context import TaskContext
+from gisila.errors import StoreFull
 from gisila.message import Message
 from gisila.outcomes import Claimed
 from gisila.worker.handler import Handler, Setback
@@ -14,6 +15,7 @@ class Run(TaskContext):
     coroutine: asyncio.Task[None] | None = None
     limit_timer: asyncio.TimerHandle | None = None
     on_flags: Callable[[], None] | None = None  # passes them on to a child process
+    waited_for_room = 0.0  # seconds, which do not count against its time limit
     overdue: Setback | None = None  # the hard limit passed; this is recorded once the handler is really over
 
     def __init__(
@@ -39,6 +41,9 @@ class Run(TaskContext):
     @property
     def claimed(self) -> Claimed:
         return Claimed(self.message, self.raw, self.queue)
+
+    def note_no_room(self, error: StoreFull) -> None:
+        self.handler.on_no_room(self, error)
 
     def flag(self, name: str) -> None:
         if not getattr(self, name):

@@ -10,11 +10,11 @@ from contextlib import suppress
 
 import gisila
 from gisila.app import GisilaQueue
-from gisila.errors import LeaseLost, StoreDenied, StoreError, StoreUnavailable
+from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreDenied, StoreError, StoreUnavailable
 from gisila.message import Event, new_id
 from gisila.store.history import events
 from gisila.store.workers import catalog, leases
-from gisila.store.workers.ledger import Ledger
+from gisila.store.workers.acks import AckBuffer
 from gisila.worker.admission import Admission
 from gisila.worker.fetcher import Fetcher
 from gisila.worker.health import Health
@@ -43,8 +43,8 @@ class Shift:
         self._store = app.store.sibling(_PATIENCE)  # handlers cannot use up its connections
         # A connection that has gone silent must be given up well within the lease.
         self._lease_store = app.store.sibling(min(_PATIENCE, max(0.5, settings.lease / 4)))
-        self._ledger = Ledger(self._wake)
-        self.recorder = Recorder(app, self._ledger, settings.events)
+        self._acks = AckBuffer(self._wake)
+        self.recorder = Recorder(app, self._acks, settings.events)
         self.slots = Slots(app, self.recorder, self._wake)
         self._joins = Joins(app, self._store, self.recorder)
         self.admission = Admission(app, self.recorder, self.slots, self._joins, limits, settings.unknown_task_wait)
@@ -98,7 +98,7 @@ class Shift:
             cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
             try:
                 await self._announce("worker_offline", worker_id)
-                if count := await self._store.run(leases.seize(worker_id, cause, only_if_expired=False)):
+                if count := await self._store.run(leases.recover(worker_id, cause, only_if_expired=False)):
                     log.warning("handed back %d unfinished tasks", count)
             except StoreError as error:
                 log.warning("unfinished tasks go back when the lease runs out: %s", error)
@@ -123,7 +123,7 @@ class Shift:
                 worker_id, self._lease_store, settings.lease, self.slots, self.admission, self.recorder, self._on_beat
             )
             self._heartbeat.start()
-            parts = (self._ledger, self.slots, self._joins, self.admission, self._limits)
+            parts = (self._acks, self.slots, self._joins, self.admission, self._limits)
             self.fetcher = Fetcher(worker_id, self._store, settings, *parts, self.health.note_contact)
             return self.fetcher
         return None
@@ -139,9 +139,14 @@ class Shift:
             )
             for name, task in app.registry.items()
         }
-        await self._store.run(catalog.publish_catalog(settings.pool or f"local:{','.join(settings.queues)}", known))
         self.worker_id = worker_id
-        await self._store.run(leases.register(worker_id, int(settings.lease * 1000), settings.queues, identity))
+        try:
+            await self._store.run(
+                leases.register(worker_id, int(settings.lease * 1000), settings.queues, identity, known)
+            )
+        except (MigrationNeeded, NewerFormat, StoreDenied):
+            self.worker_id = None  # there is no lease to hand back
+            raise
         await self._announce("worker_online", worker_id)
 
     async def _end_lease(self) -> str | None:
@@ -169,7 +174,7 @@ class Shift:
             self.slots.disown(run)
         self._joins.cancel()
         self.admission.suspect = None
-        self._ledger.clear()
+        self._acks.clear()
 
     def _on_beat(self, error: StoreError | None) -> None:
         """In the heartbeat's thread."""

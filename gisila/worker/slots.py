@@ -11,6 +11,7 @@ from gisila.logs import running_task
 from gisila.message import Failure
 from gisila.worker.handler import Setback, Verdict, describe, wait_on
 from gisila.worker.recorder import Recorder
+from gisila.worker.room import RoomWaits
 from gisila.worker.run import Run
 from gisila.worker.threads import Threads
 
@@ -24,6 +25,7 @@ class Slots:
     def __init__(self, app: GisilaQueue, recorder: Recorder, wake: Callable[[], None]) -> None:
         self.running: dict[str, Run] = {}  # their messages are this worker's to settle
         self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
+        self.room = RoomWaits(self.running, wake)
         self._app = app
         self._recorder = recorder
         self._wake = wake
@@ -100,8 +102,11 @@ class Slots:
         if limit := run.definition.time_limit:
             run.limit_timer = self._loop.call_later(limit.total_seconds(), self._time_is_up, run, limit.total_seconds())
 
-    def _time_is_up(self, run: Run, seconds: float) -> None:
+    def _time_is_up(self, run: Run, seconds: float, excused: float = 0) -> None:
         if self.running.get(run.id) is not run:
+            return
+        if (waited := run.waited_for_room) > excused:
+            run.limit_timer = self._loop.call_later(max(waited - excused, 0.5), self._time_is_up, run, seconds, waited)
             return
         run.overdue = run.handler.setback(TimeLimitExceeded(f"{run.task} ran past its time limit of {seconds:g} s"))
         if run.overdue.wants_retry and run.can_retry:

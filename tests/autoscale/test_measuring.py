@@ -163,7 +163,7 @@ def test_a_ring_that_was_meant_for_a_new_worker_is_passed_on(store, raw_redis):
     Claimer(store, lease=60_000)
     put(store)
     store.run_sync(gauge.measure([POOL], wait=1))
-    assert raw_redis.llen(f"{{{store.namespace}}}:bell:queue:q") == 1
+    assert raw_redis.llen(f"{{{store.namespace}}}:wakeup:queue:q") == 1
     assert gauge.unattended == []
 
 

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 
 import fakeredis
 import redis
+from gisila.store.tasks.large import redeem_tickets
 
 from gisila import BeatEntry, Schedule
 from gisila.beat import MirroredBeat
@@ -12,7 +13,6 @@ from gisila.instants import from_epoch_ms, to_epoch_ms
 from gisila.message import decode_message
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import read_clock, read_schedules
-from gisila.store.tasks.large import redeem_tickets
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 
 TASK = "reports.run"

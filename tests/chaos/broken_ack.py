@@ -1,7 +1,8 @@
 """Two classic mistakes, made on purpose, to show that the judge notices them."""
 
-from gisila import outcomes
 from gisila.settlement import Settlement
+
+from gisila import outcomes
 from gisila.worker.recorder import Recorder
 from gisila.worker.slots import Slots
 

@@ -8,7 +8,7 @@ import redis
 
 from gisila import GisilaQueue
 from gisila.resources import GROUP, KINDS
-from tests.e2e.support import PATIENCE, PLAIN_REDIS, Ledger, eventually, forwarded, start_pod, wait_until_ready
+from tests.e2e.support import PATIENCE, PLAIN_REDIS, AckBuffer, eventually, forwarded, start_pod, wait_until_ready
 from tests.support.cluster import Cluster
 from tests.support.manifests import manifest
 from tests.support.operator_process import SYSTEM, install_chart
@@ -75,7 +75,7 @@ def ledger(cluster):
     cluster.create("services", {"metadata": {"name": "plain"}, "spec": service})
     wait_until_ready(cluster, "pod/plain")
     with forwarded(cluster, "pod/plain", 6379) as port, redis.Redis(port=port) as client:
-        yield Ledger(client, f"redis://127.0.0.1:{port}/0")
+        yield AckBuffer(client, f"redis://127.0.0.1:{port}/0")
 
 
 @pytest.fixture

@@ -93,7 +93,7 @@ def forwarded(cluster, target, port):
             process.kill()
 
 
-class Ledger:
+class AckBuffer:
     """What the tasks of probe_app.py have done."""
 
     def __init__(self, client, url):

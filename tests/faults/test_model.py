@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 import pytest
+from gisila.settlement import Destination
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -17,7 +18,6 @@ from hypothesis.stateful import (
 from gisila import outcomes
 from gisila.errors import LeaseLost
 from gisila.message import Failure, Message, new_id
-from gisila.settlement import Destination
 from gisila.store import Store
 from gisila.store.tasks import control
 from gisila.store.tasks.demand import read_demand
@@ -156,9 +156,9 @@ class StoreAgainstModel(RuleBasedStateMachine):
         assert worker.renew().expired.keys() == {other for other, time in expiry.items() if time <= self.clock.now}
 
     @rule(index=worker_index, only_if_expired=st.booleans())
-    def seize(self, index, only_if_expired):
+    def recover(self, index, only_if_expired):
         worker, model = self.workers[index], self.model
-        count = worker.seize(only_if_expired)
+        count = worker.recover(only_if_expired)
         if only_if_expired and model.expiry[worker.id] > self.clock.now:
             assert count == 0
             return

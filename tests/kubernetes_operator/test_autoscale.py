@@ -139,7 +139,7 @@ def test_a_busy_worker_is_retired_taken_back_and_removed_only_when_idle(cluster,
     workers.wait_for(2)
     assert (workers.retired(), workers.marked()) == ({"b", "c"}, {"c"})
     cluster.delete("pods", "c")
-    claimers["c"].seize(only_if_expired=False)
+    claimers["c"].recover(only_if_expired=False)
     report_pods(cluster, "workers")
     workers.wait_for(2, "waiting for the tasks on b to end")
 

@@ -60,14 +60,16 @@ def test_read_only_refuses_every_action_offers_none_and_writes_nothing(serve, de
     with desk.working():
         [letter] = desk.fail("no stamp")
     desk.add.delay_sync(1)
-    before = {key: raw_redis.dump(key) for key in raw_redis.keys(f"{{{namespace}}}:*") if b":bell:" not in key}
+    before = {key: raw_redis.dump(key) for key in raw_redis.keys(f"{{{namespace}}}:*") if b":wakeup:" not in key}
     rose = serve(read_only=True)
 
     assert {rose.post(action, FIRE).status_code for action in ACTIONS} == {403}
     for path in (*PAGES, "queue?name=default", "schedule?id=nightly", f"task?id={letter}"):
         page = rose.get(path)
         assert (page.status_code, "data-action" in page.text) == (200, False)
-    assert {key: raw_redis.dump(key) for key in raw_redis.keys(f"{{{namespace}}}:*") if b":bell:" not in key} == before
+    assert {
+        key: raw_redis.dump(key) for key in raw_redis.keys(f"{{{namespace}}}:*") if b":wakeup:" not in key
+    } == before
 
 
 def test_pages_forbid_foreign_scripts_frames_and_caches(rose):

@@ -1,14 +1,15 @@
 """A producer and a worker reduced to their calls on the store, with a clock that the test moves."""
 
-from gisila.message import Message, decode_message, new_id
-from gisila.outcomes import Claimed, success_record
-from gisila.settlement import Destination
+from gisila.ids import new_task_id
+from gisila.message import Payload, decode_record, encode, header_of, new_id
+from gisila.outcomes import Claimed
 from gisila.store.request import Request
 from gisila.store.tasks.demand import read_demand
-from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.store.tasks.enqueue import Delivery
 from gisila.store.tasks.results import inspect_task
 from gisila.store.workers import leases
 from gisila.store.workers.exchange import Finished, Plan, Success, exchange
+from gisila.transition import Destination, Extras
 from tests.support.recording import alone
 
 START = 1_800_000_000_000
@@ -20,11 +21,21 @@ class Clock:
         store.clock = lambda: self.now
 
 
+def outgoing(args, queue="q", task="t", delay=0, kwargs=None, **fields):
+    """`fields` are those of the header."""
+    body = header_of(fields) + encode(Payload(args, kwargs or {}))
+    return (
+        Destination(queue, task, delay),
+        new_task_id(),
+        body,
+        Extras(fields["dedupe"]) if "dedupe" in fields else None,
+    )
+
+
 def put(store, count=1, queue="q", task="t", delay=0, **fields):
-    messages = [Message(new_id(), task, [number], **fields) for number in range(count)]
-    extras = Extras({each.id: each.dedupe for each in messages if each.dedupe})
-    store.run_sync(Delivery([(Destination(queue, task, delay), each.body()) for each in messages], extras).send())
-    return [each.id for each in messages]
+    messages = [outgoing([number], queue, task, delay, **fields) for number in range(count)]
+    store.run_sync(Delivery(messages).send())
+    return [task_id for _, task_id, _, _ in messages]
 
 
 def demand(store, queue="q", horizon=0):
@@ -35,9 +46,9 @@ def command(store, name, key, *arguments):
     return store.run_sync(alone(Request(None, [name, *arguments], key=key)))
 
 
-def bodies(store, queue="q"):
-    """The ids of the large messages whose bodies are stored."""
-    return {each.decode() for each in command(store, "HKEYS", f"large:{queue}")}
+def payloads(store):
+    """The ids of the large records whose payloads are stored apart."""
+    return {each.decode() for each in command(store, "HKEYS", "payloads")}
 
 
 def state(store, task_id):
@@ -56,27 +67,24 @@ class Claimer:
         self.plan = Plan(queues, **plan)
         store.run_sync(leases.register(self.id, lease, queues, identity or leases.Identity()))
 
-    def take(self, want, *, succeeded=(), settlements=(), resend=False, wait=0):
+    def take(self, want, *, succeeded=(), transitions=(), resend=False, wait=0):
         self.sequence += not resend
-        successes = [
-            Success(each.queue, 60_000, [each.message.id], [success_record(each.message.task, b"7")])
-            for each in succeeded
-        ]
-        request = exchange(self.id, self.sequence, Finished(successes, settlements), want, self.plan, wait, ["q"])
+        successes = [Success(each.queue, each.message.task, 60_000, [each.message.id], [b"7"]) for each in succeeded]
+        request = exchange(self.id, self.sequence, Finished(successes, transitions), want, self.plan, wait, ["q"])
         self.claim = self.store.run_sync(request)
         return [
-            Claimed(decode_message(raw), raw, queue)
+            Claimed(decode_record(task_id.decode(), raw), raw, queue)
             for queue, batch in self.claim.batches
-            for raw in batch[1::2]
+            for task_id, raw in zip(batch[::2], batch[1::2], strict=True)
             if raw
         ]
 
-    def settle(self, *settlements):
-        self.take(0, settlements=settlements)
+    def settle(self, *transitions):
+        self.take(0, transitions=transitions)
 
     def renew(self, number=1, counters=None):
         return self.store.run_sync(leases.renew(self.id, number, leases.Activity(), counters or {}))
 
-    def seize(self, only_if_expired=True, is_crash=True):
+    def recover(self, only_if_expired=True, is_crash=True):
         cause = leases.Cause("gone", is_crash)
-        return self.store.run_sync(leases.seize(self.id, cause, only_if_expired=only_if_expired))
+        return self.store.run_sync(leases.recover(self.id, cause, only_if_expired=only_if_expired))

@@ -1,9 +1,10 @@
 import threading
 import time
 
+from gisila.settlement import Destination
+
 from gisila import outcomes
 from gisila.message import Failure, Message, new_id
-from gisila.settlement import Destination
 from gisila.store.tasks import control, results
 from gisila.store.tasks.enqueue import Delivery, Extras
 from gisila.store.workers import catalog

@@ -1,12 +1,12 @@
 """A large message's body is stored apart from the queue. It must arrive whole by every way, and leave with its task."""
 
 import pytest
+from gisila.settlement import Settlement
+from gisila.store.tasks.purge import purge
 
 from gisila import outcomes
 from gisila.message import Failure, State, encode
-from gisila.settlement import Settlement
 from gisila.store.tasks import browse, control, dead
-from gisila.store.tasks.purge import purge
 from gisila.store.tasks.results import inspect_task, watch
 from gisila.store.workers.exchange import Gate
 from tests.store.actors import START, Claimer, Clock, bodies, command, demand, ids, put
@@ -49,13 +49,13 @@ def _keep_and_crash(worker, claimed):
     claimed.message.note = "kept"
     worker.settle(Settlement(claimed.message.id, "q", keep=encode(claimed.message).decode()))
     assert worker.store.run_sync(inspect_task(claimed.message.id)).message == claimed.message
-    worker.seize(only_if_expired=False)
+    worker.recover(only_if_expired=False)
 
 
 WAYS_BACK = {
     "returned": (lambda worker, claimed: worker.settle(outcomes.returned(claimed)), (0, 1)),
     "retried": (lambda worker, claimed: worker.settle(outcomes.retried(claimed, FLAKY, 0)), (1, 1)),
-    "seized": (lambda worker, _: worker.seize(only_if_expired=False), (0, 2)),
+    "seized": (lambda worker, _: worker.recover(only_if_expired=False), (0, 2)),
     "kept, then seized": (_keep_and_crash, (0, 2)),
     "replayed": (_fail_and_replay, (0, 1)),
 }
@@ -81,7 +81,7 @@ def test_one_that_comes_back_small_leaves_no_body(store, way):
     [claimed] = worker.take(1)
     assert bodies(store) == {task_id}
     if way == "seized":
-        worker.seize(only_if_expired=False)
+        worker.recover(only_if_expired=False)
     else:
         claimed.message.note = ""
         worker.settle(Settlement(task_id, "q", keep=encode(claimed.message).decode(), returns=True))

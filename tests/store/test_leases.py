@@ -13,10 +13,10 @@ def test_a_lease_can_be_taken_only_once_it_has_run_out(store):
     dead, survivor = Claimer(store), Claimer(store)
     dead.take(2)
     clock.now += 999
-    assert (survivor.renew().expired, dead.seize()) == ({}, 0)
+    assert (survivor.renew().expired, dead.recover()) == ({}, 0)
     clock.now += 1
     assert (survivor.renew().expired, demand(store).orphaned) == ({dead.id: 1000}, 2)
-    assert (dead.seize(), dead.seize()) == (2, 0)
+    assert (dead.recover(), dead.recover()) == (2, 0)
     *redelivered, last = survivor.take(3)
     assert (sorted(ids(redelivered)), last.message.id) == (sorted(sent[:2]), sent[2])
     assert {(each.message.deliveries, each.message.crashes, each.message.note) for each in redelivered} == {
@@ -37,7 +37,7 @@ def test_a_lease_that_ran_out_but_was_not_taken_still_holds(store):
 def test_a_worker_whose_lease_was_taken_can_neither_finish_nor_claim_nor_renew(store):
     [task_id], worker = put(store), Claimer(store)
     claimed = worker.take(1)
-    worker.seize(only_if_expired=False)
+    worker.recover(only_if_expired=False)
     with pytest.raises(LeaseLost):
         worker.take(1, succeeded=claimed)
     with pytest.raises(LeaseLost):
@@ -49,7 +49,7 @@ def test_handing_back_is_no_crash(store):
     put(store, 1200)
     worker = Claimer(store)
     worker.take(1000), worker.take(1000)
-    assert worker.seize(only_if_expired=False, is_crash=False) == 1200
+    assert worker.recover(only_if_expired=False, is_crash=False) == 1200
     assert {(each.message.deliveries, each.message.crashes) for each in Claimer(store).take(1000)} == {(2, 0)}
 
 

@@ -90,7 +90,7 @@ async def test_large_messages_among_small_ones_are_claimed_a_few_at_a_time(app, 
         claimer.take(100)
     claimer.plan.gates = {}
     assert sum(len(each.raw) for each in claimer.take(100)) < 7_000_000
-    claimer.seize(only_if_expired=False, is_crash=False)
+    claimer.recover(only_if_expired=False, is_crash=False)
     async with running(app, queues=[queue], concurrency=100):
         assert [await each.get(30) for each in sent] == sizes
         await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:large:{queue}"))

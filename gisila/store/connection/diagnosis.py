@@ -2,9 +2,10 @@
 
 from redis import exceptions
 
-from gisila.errors import LeaseLost, NewerFormat, StoreDenied, StoreError, StoreFull, StoreUnavailable
+from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreDenied, StoreError, StoreFull, StoreUnavailable
 from gisila.store.connection.endpoint import Endpoint
 from gisila.store.connection.locator import Fault
+from gisila.store.tasks.usage import decode_usage
 
 _PASSING_ERRORS = (
     exceptions.ConnectionError,
@@ -43,10 +44,17 @@ def explain_refusal(fault: Fault, endpoint: Endpoint, prefix: str) -> StoreError
     who = f"the sentinel at {server.address}" if server.is_sentinel else str(endpoint)
     if "GISILA_LEASE" in text:
         return LeaseLost("this worker's lease was taken")
-    if "GISILA_FORMAT" in text:
-        return NewerFormat(f"{text.partition('GISILA_FORMAT ')[2]}; upgrade gisila to use it")
+    if "GISILA_NEWER" in text:
+        return NewerFormat(f"{text.partition('GISILA_NEWER ')[2]}; upgrade gisila to use it")
+    if "GISILA_OLDER" in text:
+        return MigrationNeeded(f"{text.partition('GISILA_OLDER ')[2]}: run `gisila migrate`, as CHANGELOG.md describes")
+    if "GISILA_STAGING" in text:
+        return StoreError("the workflow took too long to arrive, and none of it runs")
+    if "GISILA_FULL" in text:
+        usage = decode_usage(text.partition("GISILA_FULL ")[2])
+        return StoreFull(f"{who} is at its maxmemory limit: {usage.describe()}. {usage.remedy()}")
     if "used memory > 'maxmemory'" in text:
-        return StoreFull(f"{who} is at its maxmemory limit, until tasks finish and their results expire")
+        return StoreFull(f"{who} is at its maxmemory limit: `gisila status` says what takes the room")
     if _UNTRUSTED in text:
         remedy = "ssl_check_hostname=false accepts any name" if "mismatch" in text else "name its CA in ssl_ca_certs"
         return StoreDenied(f"the certificate of {who} is not trusted ({remedy}): {text}")

@@ -62,7 +62,7 @@ class Dispatcher:
                 if not isinstance(reply, Exception):
                     return reply
                 found = Fault(found, reply)
-            request = request._replace(bells=(), wait=0)
+            request = request._replace(wakeups=(), wait=0)
             if isinstance(found.error, NoScriptError):
                 send_source = True
                 continue
@@ -87,13 +87,13 @@ class Dispatcher:
         return diagnosis.explain_refusal(fault, self.endpoint, self._prefix)
 
     def _commands(self, request: Request, send_source: bool) -> list[tuple[Argument, ...]]:
-        script, args, bells, wait, now, key = request
+        script, args, wakeups, wait, now, key = request
         if script is None:
             return [(args[0], self._prefix + key, *args[1:]) if key else tuple(args)]
         if now is None and self.clock:
             now = self.clock()
         name = ("EVAL", script.source) if send_source else ("EVALSHA", script.sha)
         call = (*name, *self._keys, "" if now is None else now, *args)
-        if not bells or wait <= 0:
+        if not wakeups or wait <= 0:
             return [call]
-        return [("BLPOP", *[f"{self._prefix}bell:{bell}" for bell in bells], f"{max(wait, 0.01):.3f}"), call]
+        return [("BLPOP", *[f"{self._prefix}wakeup:{wakeup}" for wakeup in wakeups], f"{max(wait, 0.01):.3f}"), call]

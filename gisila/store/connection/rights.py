@@ -5,7 +5,7 @@ from functools import cache
 
 from gisila.store.request import LUA_ROOT, Request, Script
 
-_CHECK = Script("connection/check_rights")
+_CHECK = Script("connection/check_rights", checks_format=False)
 
 
 @cache

@@ -1,8 +1,8 @@
 -- At maxmemory the first write fails, so history never competes with tasks.
 -- ARGV: the most to keep, in all and of one task, then for each run:
---       id, task, when it ended, lifetime, record, worker, queue (empty if it has no result)
+--       id, task, when it ended, lifetime, record, has a result (1 or 0)
 --include history/_keys
---include workers/_workers
+--include tasks/_results
 local function index(key, id, ended, lifetime, most)
   call('ZADD', key, ended, id)
   if call('PTTL', key) < tonumber(lifetime) then call('PEXPIRE', key, lifetime) end
@@ -12,14 +12,14 @@ local function index(key, id, ended, lifetime, most)
   call('DEL', prefix .. RUN .. oldest)
 end
 
-local function is_forgotten(id, worker, queue)
-  return queue ~= '' and call('EXISTS', prefix .. RESULT .. id) + call('HEXISTS', claimed_key(worker, queue), id) == 0
+local function is_forgotten(id, has_result)
+  return has_result == '1' and not find_result(id) and call('HEXISTS', prefix .. RUNNING, id) == 0
 end
 
-for i = 4, #ARGV, 7 do
-  local id, task, ended, lifetime, record, worker, queue = unpack(ARGV, i, i + 6)
+for i = 4, #ARGV, 6 do
+  local id, task, ended, lifetime, record, has_result = unpack(ARGV, i, i + 5)
   local has_later_attempt = tonumber(call('ZSCORE', prefix .. RUNS, id) or 0) > tonumber(ended)
-  if not has_later_attempt and not is_forgotten(id, worker, queue) then
+  if not has_later_attempt and not is_forgotten(id, has_result) then
     call('SET', prefix .. RUN .. id, record, 'PX', lifetime)
     index(prefix .. RUNS_OF .. task, id, ended, lifetime, ARGV[3])
     index(prefix .. RUNS, id, ended, lifetime, ARGV[2])

@@ -36,7 +36,7 @@ def add_runs(runs: Sequence[tuple[RecentRun, int]]) -> Op[None]:
     """Each comes with its lifetime. A later attempt of a task replaces the earlier one."""
     arguments: list[Argument] = []
     for run, lifetime in runs:
-        arguments += (run.id, run.task, run.ended, lifetime, encode(run), run.worker, run.queue if run.result else "")
+        arguments += (run.id, run.task, run.ended, lifetime, encode(run), int(bool(run.result)))
     yield _ADD(MOST_RUNS, MOST_RUNS_OF_A_TASK, *arguments)
 
 

@@ -26,7 +26,7 @@ end
 local function announce_edit(id)
   call('ZADD', prefix .. EDITED, take_stamp(), id)
   call('ZREMRANGEBYSCORE', prefix .. EDITED, '-inf', take_stamp() - EDITS_KEPT)
-  ring('beat:' .. scope_of(id))
+  wake('beat:' .. scope_of(id))
 end
 
 -- The new position voids whatever a beat has prepared for this schedule.

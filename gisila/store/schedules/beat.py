@@ -53,7 +53,8 @@ class Advance(NamedTuple):
     due: str
     last_run: str
     route: str  # a queue, or | and the task whose published queue it is
-    bodies: bytes
+    runs: str  # id, slot, id, slot..., with spaces
+    message: bytes  # that each run is a copy of: the task, a space, and the record after the store's own fields
     extras: bytes
 
 
@@ -108,7 +109,7 @@ def take_pulse(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[P
 
 
 def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:
-    yield from read_clock(bells=[f"beat:{scope}", *(["routes"] if scope == "resources" else [])], wait=seconds)
+    yield from read_clock(wakeups=[f"beat:{scope}", *(["routes"] if scope == "resources" else [])], wait=seconds)
 
 
 def fire(terms: Terms, advances: Sequence[Advance], now: int | None = None) -> Op[Fired]:

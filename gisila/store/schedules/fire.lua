@@ -2,23 +2,24 @@
 -- ARGV: scope, lock owner (empty: the lock is not kept here), era, the earliest and latest time for these steps,
 --       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each step:
 --       id, position, new position, next due, last run, route (a queue, or '|' and a task whose published
---       queue it is), bodies (lines), extras (JSON)
+--       queue it is), runs (id, slot, id, slot..., with spaces), message (task, a space, and the record after the
+--       store's own fields), extras (JSON)
 -- Reply: now, then 'deposed', 'outdated', 'early' or 'late' if nothing was done, or else 'done' and, for the steps
 --        that did not simply happen: index, 'stale' or 'waiting' or 'skipped', index...
 --include schedules/_epoch
 --include schedules/_records
 --include tasks/_dedupe
 --include history/_events
---include tasks/_push
---include tasks/_revoke
 --include schedules/_outcomes
-local FIRST, WIDTH = 9, 8
+--include tasks/_revoke
+local FIRST, WIDTH = 9, 9
 local scope, owner, fallback, emits = ARGV[2], ARGV[3], ARGV[7] ~= '' and ARGV[7], ARGV[8] == '1'
 if owner ~= '' and call('GET', lock_key(scope)) ~= owner then return {now(), 'deposed'} end
 if now() < tonumber(ARGV[5]) then return {now(), 'early'} end
 if now() > tonumber(ARGV[6]) then return {now(), 'late'} end
 if current_era(scope) ~= ARGV[4] then return {now(), 'outdated'} end
-take_stamp() -- the first write, which Redis refuses at maxmemory
+if not make_room(0) and is_tight then return refusal() end
+take_stamp()
 
 -- By route: the queue, or false while none is known.
 local queues = setmetatable({}, {__index = function(known, route)
@@ -40,7 +41,7 @@ local function admits(id, record, policy, queue, task_id)
   local key = '|' .. id
   local holder = dedupe_holder(key)
   -- A run that waits in a queue which the schedule no longer uses might block it for ever.
-  if holder and policy == 'Forbid' and (record.held_in == queue or find_claimed(holder)) then return false end
+  if holder and policy == 'Forbid' and (record.held_in == queue or call('HEXISTS', prefix .. RUNNING, holder) == 1) then return false end
   if holder then revoke(holder) end
   hold_dedupe(key, task_id)
   record.held_in = queue
@@ -53,12 +54,12 @@ local function count(id, record, state, number, slot, task_id)
 end
 
 -- Everything but plain runs. Gives whether the step's runs may be enqueued.
-local function apply_extras(id, extras, queue, bodies)
-  local record, admitted = read_record(id), true
+local function apply_extras(id, extras, queue, runs)
+  local record, admitted, task_id = read_record(id), true, match(runs, '%S+')
   if extras.missed then count(id, record, 'missed', extras.missed[1], extras.missed[2]) end
   if extras.skipped then count(id, record, 'skipped', extras.skipped[1], extras.skipped[2]) end
-  if extras.policy and not admits(id, record, extras.policy, queue, id_of(bodies)) then
-    count(id, record, 'skipped', 1, extras.slot, id_of(bodies))
+  if extras.policy and not admits(id, record, extras.policy, queue, task_id) then
+    count(id, record, 'skipped', 1, extras.slot, task_id)
     admitted = false
   end
   if extras.trigger then
@@ -70,12 +71,27 @@ local function apply_extras(id, extras, queue, bodies)
   return admitted
 end
 
-local queued = {}
-local function add_run(queue, body)
-  local bodies = queued[queue] or {size = 0}
-  queued[queue], bodies.size = bodies, bodies.size + 1
-  bodies[bodies.size] = body
-  if emits then emit_about('task_sent', id_of(body), task_of(body), queue) end
+local queued, records, size = {}, {}, 0
+local function add_runs(queue, runs, message)
+  local space = string.find(message, ' ', 1, true)
+  local task, rest = sub(message, 1, space - 1), sub(message, space + 1)
+  local header, ids = new_header(IS_READY, task, queue) .. ',"slot":', queued[queue] or {size = 0}
+  queued[queue] = ids
+  for id, slot in string.gmatch(runs, '(%S+) (%S+)') do
+    -- A beat whose state is kept elsewhere may fire a slot again.
+    if call('HEXISTS', prefix .. TASKS, id) == 0 then
+      local record = header .. slot .. rest
+      grow(bytes_of(id, #record))
+      if #rest > LARGE_BYTES then
+        local newline = string.find(record, '\n', 1, true)
+        call('HSET', prefix .. PAYLOADS, id, sub(record, newline + 1))
+        record = sub(record, 1, newline)
+      end
+      records[size + 1], records[size + 2], size = id, record, size + 2
+      ids[ids.size + 1], ids.size = id, ids.size + 1
+      if emits then emit_about('task_sent', id, task, queue) end
+    end
+  end
 end
 
 local ids = {}
@@ -84,7 +100,7 @@ local stored = call('HMGET', prefix .. POSITIONS, unpack(ids))
 
 -- The lists have counters because `#` is a search, and this loop is most of what a burst costs.
 local reply, positions, changed, dues, last_runs = {now(), 'done'}, {}, {}, {}, {}
-local moved, indexed, ran, find = 0, 0, 0, string.find
+local moved, indexed, ran = 0, 0, 0
 local function judge(index, verdict)
   reply[#reply + 1] = index - 1
   reply[#reply + 1] = verdict
@@ -92,22 +108,18 @@ end
 
 for i = 1, #ids do
   local at = FIRST + (i - 1) * WIDTH
-  local id, position, new_position, due, last_run, route, bodies, extras = unpack(ARGV, at, at + WIDTH - 1)
+  local id, position, new_position, due, last_run, route, runs, message, extras = unpack(ARGV, at, at + WIDTH - 1)
   local queue = queues[route]
   if stored[i] ~= position then
     if stored[i] ~= new_position then judge(i, 'stale') end -- or else it was taken, and the reply was lost
-  elseif not queue and bodies ~= '' then
+  elseif not queue and runs ~= '' then
     mark_waiting(id)
     judge(i, 'waiting')
   else
-    if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, bodies) then
+    if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, runs) then
       judge(i, 'skipped')
-    elseif bodies ~= '' then
-      if find(bodies, '\n', 1, true) then
-        for body in string.gmatch(bodies, '[^\n]+') do add_run(queue, body) end
-      else
-        add_run(queue, bodies)
-      end
+    elseif runs ~= '' then
+      add_runs(queue, runs, message)
       if last_run ~= '' then last_runs[ran + 1], last_runs[ran + 2], ran = id, last_run, ran + 2 end
     end
     positions[moved + 1], positions[moved + 2] = id, new_position
@@ -119,7 +131,10 @@ for i = 1, #ids do
     end
   end
 end
-for queue, bodies in pairs(queued) do push(queue, bodies) end
+call_all('HSET', prefix .. TASKS, records)
+for queue, run_ids in pairs(queued) do
+  if run_ids[1] then push(queue, run_ids, IS_READY) end
+end
 call_all('HSET', prefix .. POSITIONS, positions)
 call_all('HSET', prefix .. LAST_RUNS, last_runs)
 call_all('ZADD', prefix .. NEXT_RUNS, dues)

@@ -11,8 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from gisila.entry import RESOURCE_PREFIX, BeatEntry, CatchUp, ConcurrencyPolicy, MirroredEntry, Recorded, resource_id
+from gisila.ids import early_task_id
 from gisila.instants import from_epoch_ms, to_epoch_ms, to_iso
-from gisila.message import encode, new_id
+from gisila.message import encode
 from gisila.schedule import CalendarSchedule, IntervalSchedule, Schedule
 from gisila.slots import slot_after
 from gisila.store.portions import in_portions
@@ -159,7 +160,7 @@ def _stored_form(resource: MirroredEntry, clock: Clock) -> tuple[bytes, bytes]:
         summary=Summary.of(entry, entry.queue),
         cursor=cursor,
         due=slot_after(entry.schedule, cursor, entry.start_ms) + entry.jitter_offset(clock.namespace),
-        trigger_id=new_id(),
+        trigger_id=early_task_id(),
         trigger=resource.trigger or None,
         handled=recorded.trigger,
         last_run=to_iso(recorded.last_run) if recorded.last_run else None,

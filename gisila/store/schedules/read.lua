@@ -3,9 +3,14 @@
 --        and of their outcomes and histories (for status) or positions and definitions (for a beat)
 --        A beat's lists may end early: definitions can be large.
 --include schedules/_keys
---include _portion
 local for_beat = ARGV[2] == 'beat'
-local last = for_beat and end_of_portion(prefix .. ENTRIES, 3) or #ARGV
+
+-- Lua copies and hashes all that it reads, so a beat's lists stop once the definitions make a megabyte.
+local last, room = for_beat and 2 or #ARGV, 1024 * 1024
+while last < #ARGV and room > 0 do
+  last = last + 1
+  room = room - call('HSTRLEN', prefix .. ENTRIES, ARGV[last])
+end
 
 local function each(command, key)
   return call(command, prefix .. key, unpack(ARGV, 3, last))

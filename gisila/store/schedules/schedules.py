@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from gisila.entry import RESOURCE_PREFIX, resource_id
 from gisila.errors import GisilaError
+from gisila.ids import early_task_id
 from gisila.instants import from_epoch_ms
-from gisila.message import new_id
 from gisila.store.portions import in_portions
 from gisila.store.request import Op, Script
 from gisila.store.schedules.state import Record, Run, ScheduleState, Scope, decode_record, scope_of
@@ -100,7 +100,7 @@ def schedule_changes(cursor: ChangeCursor | None) -> Op[Changes]:
 
 def trigger_schedule(schedule_id: str) -> Op[str]:
     """Asks the beat for one run, now, even if the schedule is held. Gives the id that the task will have."""
-    task_id = new_id()
+    task_id = early_task_id()
     reply = yield _TRIGGER(schedule_id, task_id, MAX_PENDING_TRIGGERS)
     if reply == b"unknown":
         raise UnknownSchedule(f"there is no schedule named {schedule_id[:80]!r}")
@@ -131,8 +131,8 @@ def schedule_ids(scope: Scope | None = None) -> Op[list[str]]:
     return [each for each in map(bytes.decode, (yield _IDS())) if scope in (None, scope_of(each))]
 
 
-def read_clock(*, bells: Sequence[str] = (), wait: float = 0) -> Op[Clock]:
-    now, namespace = yield _CLOCK(bells=bells, wait=wait)
+def read_clock(*, wakeups: Sequence[str] = (), wait: float = 0) -> Op[Clock]:
+    now, namespace = yield _CLOCK(wakeups=wakeups, wait=wait)
     return Clock(now, namespace.decode())
 
 

@@ -20,4 +20,4 @@ for _, id in ipairs(call('HKEYS', prefix .. ENTRIES)) do
   call('ZREM', prefix .. NEXT_RUNS, id) -- the beat works it out again
   mark_changed(id)
 end
-ring('beat:resources')
+wake('beat:resources')

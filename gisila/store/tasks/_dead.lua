@@ -1,22 +1,96 @@
-local MAX_DEAD_LETTERS, MAX_DEAD_BYTES = 10000, 64 * 1024 * 1024
+-- A dead letter is the task's own record. Its header gains `p`, its page, and `c`, its cause, which holds all that
+-- letters can share; and `error`, if its message is not the cause's. Pages are small enough for Redis to pack, so a
+-- letter need take no more room than its task took in the queue.
+--include tasks/_ending
+local PAGE_SIZE = 100
+local NO_ROOM = "Redis was full, so this error's message and traceback are only in the worker's log"
 
-local function remove_dead_letter(id)
-  if call('ZREM', prefix .. DEAD, id) == 0 then return false end
-  call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', -call('HSTRLEN', prefix .. LETTERS, id))
-  call('HDEL', prefix .. LETTERS, id)
-  return true
+-- `text` is the JSON of a Cause.
+local function find_cause(text, ttl)
+  local digest = redis.sha1hex(string.format('%.0f', ttl) .. text)
+  local number = call('HGET', prefix .. CAUSES, digest)
+  return number and tonumber(number), digest
 end
 
-local function add_dead_letter(id, letter)
-  remove_dead_letter(id)
-  while call('ZCARD', prefix .. DEAD) >= MAX_DEAD_LETTERS
-    or tonumber(call('HGET', prefix .. DEAD_TOTALS, 'bytes') or 0) + #letter > MAX_DEAD_BYTES do
-    local oldest = call('ZRANGE', prefix .. DEAD, 0, 0)[1]
-    if not oldest then break end
-    remove_dead_letter(oldest)
-    call('HINCRBY', prefix .. DEAD_TOTALS, 'dropped', 1)
+local function share_cause(text, message, ttl)
+  local number, digest = find_cause(text, ttl)
+  if not number then
+    number = call('HINCRBY', prefix .. DEAD_TOTALS, 'last_cause', 1)
+    local bytes = #text + #message + 400
+    call('HSET', prefix .. CAUSES, digest, number)
+    call('HSET', prefix .. CAUSE .. number, 'text', text, 'message', message, 'ttl', ttl, 'digest', digest, 'bytes', bytes)
+    call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', bytes)
+    grow(bytes)
   end
-  call('ZADD', prefix .. DEAD, now(), id)
-  call('HSET', prefix .. LETTERS, id, letter)
-  call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', #letter)
+  call('HINCRBY', prefix .. CAUSE .. number, 'letters', 1)
+  return number, call('HGET', prefix .. CAUSE .. number, 'message') ~= message and message or nil
+end
+
+-- Saves a task as a dead letter. `letter` is {cause, message, ttl}.
+local function file_letter(task, letter, at)
+  local header = task.header
+  header.s, header.depth = IS_DEAD, nil
+  header.c, header.error = share_cause(letter.cause, letter.message, letter.ttl)
+  header.p = math.floor((call('HINCRBY', prefix .. DEAD_TOTALS, 'added', 1) - 1) / PAGE_SIZE)
+  save(task)
+  call('HSETNX', prefix .. PAGES, header.p, string.format('%.0f', at))
+  call('ZADD', prefix .. PAGE .. header.p, at - call('HGET', prefix .. PAGES, header.p), task.id)
+  call('ZADD', prefix .. PAGE_EXPIRIES, 'LT', at + letter.ttl, header.p)
+  call('HINCRBY', prefix .. DEAD_TOTALS, 'letters', 1)
+  grow(10)
+end
+
+-- What waits for a dead letter has failed too, until a replay.
+local function block_followers(task)
+  each_follower(task, false, function(follower, from)
+    if from.header.group and call('HINCRBY', prefix .. GROUP .. follower.id, 'failed', 1) > 1 then return false end
+    follower.header.s, follower.header.after = IS_BLOCKED, task.id
+    save(follower)
+    announce({follower.id}, 1, 1)
+    return true
+  end)
+end
+
+local function fail(task, letter)
+  local header, cause = task.header, cjson.decode(letter.cause)
+  conclude(task, 'failure', {type = cause.type, message = letter.message}, letter.ttl)
+  if owes(0.5) then
+    local number = find_cause(letter.cause, letter.ttl)
+    if not number or call('HGET', prefix .. CAUSE .. number, 'message') ~= letter.message then
+      local text = '{"reason":"' .. cause.reason .. '","type":' .. cjson.encode(cause.type) .. '}'
+      letter = {cause = text, message = NO_ROOM, ttl = letter.ttl}
+    end
+    header.at, header.due, header.note = nil, nil, nil
+  end
+  file_letter(task, letter, now())
+  announce({task.id}, 1, 1)
+  block_followers(task)
+end
+
+-- Takes a letter off its page, and leaves its record to the caller.
+local function unfile_letter(task)
+  local header = task.header
+  call('ZREM', prefix .. PAGE .. header.p, task.id)
+  if call('EXISTS', prefix .. PAGE .. header.p) == 0 then
+    call('HDEL', prefix .. PAGES, header.p)
+    call('ZREM', prefix .. PAGE_EXPIRIES, header.p)
+  end
+  local cause = prefix .. CAUSE .. header.c
+  if call('HINCRBY', cause, 'letters', -1) <= 0 then
+    local digest, bytes = unpack(call('HMGET', cause, 'digest', 'bytes'))
+    call('HDEL', prefix .. CAUSES, digest)
+    call('DEL', cause)
+    call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', -bytes)
+    grow(-bytes)
+  end
+  call('HINCRBY', prefix .. DEAD_TOTALS, 'letters', -1)
+  grow(-10)
+  header.p, header.c, header.error = nil, nil, nil
+end
+
+-- Gives how many records went.
+local function discard(task, message, ttl)
+  local type = cjson.decode(call('HGET', prefix .. CAUSE .. task.header.c, 'text')).type
+  unfile_letter(task)
+  return end_all(task, 'failure', {type = type, message = message}, ttl, ttl)
 end

@@ -1,28 +1,33 @@
---include tasks/_find
---include tasks/_large
---include tasks/_message
---include tasks/_results
-local REVOKED_RESULT = '{"state":"revoked","error":{"type":"Revoked","message":"the task was revoked"}}'
-local DAY = 86400000
+--include history/_events
+--include tasks/_ending
+--include tasks/_outcome
+-- No worker will meet this task, so the event is written here, if anyone writes events.
+local function end_unclaimed(task)
+  if call('EXISTS', prefix .. EVENTS) == 1 then
+    emit_about('task_revoked', task.id, task.header.task, task.header.q, 'Revoked: ' .. REVOKED_ERROR.message)
+  end
+  end_as_revoked(task, REVOKED_ERROR, DAY)
+end
 
--- Marks a task, and says whether it had not finished. A worker then ends it, with all that follows from it.
+-- Ends a task that waits, or marks a claimed one for its worker. Gives false if there is no such unfinished task.
 local function revoke(id)
-  if call('EXISTS', prefix .. RESULT .. id) == 1 then return call('ZSCORE', prefix .. REVOKED, id) ~= false end
-  call('ZREMRANGEBYSCORE', prefix .. REVOKED, '-inf', now() - 30 * DAY) -- marks that met no message
-  call('ZADD', prefix .. REVOKED, now(), id)
-  local worker = find_claimed(id)
+  local task = load(resolve(id))
+  if not task or is_failed(task.header.s) then return false end
+  local header, worker = task.header, call('HGET', prefix .. RUNNING, task.id)
   if worker then
-    ring('heartbeat:' .. worker)
+    call('SADD', prefix .. REVOKED, task.id)
+    wake('heartbeat:' .. worker)
     return true
   end
-  store_result(id, REVOKED_RESULT, DAY)
-  local queue, message = find_parked(id)
-  if queue then
-    call('HDEL', prefix .. PARKED .. queue, id)
-    if call('ZREM', prefix .. DELAYED .. queue, id) == 0 then
-      call('ZREM', prefix .. HELD .. queue .. '|' .. task_of(message), id)
-    end
-    push_to_head(queue, message)
+  local state = header.s
+  end_unclaimed(task)
+  if state == IS_DELAYED then
+    call('ZREM', prefix .. DELAYED .. header.q, task.id)
+    grow(-DELAY_BYTES)
+  elseif state == IS_READY or state == IS_URGENT or state == IS_HELD then
+    local lane = lane_of(state, header.q, header.task)
+    set_stale(lane, stale_in(lane) + 1)
+    drop_if_empty(lane)
   end
   return true
 end

@@ -1,6 +1,5 @@
 """How much work each queue has. This needs no live worker."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -12,7 +11,6 @@ from gisila.store.request import Op, Script, pairs
 _BATCH = 500
 _DEMAND = Script("tasks/demand")
 _PEEK = Script("tasks/peek")
-_STAMP = re.compile(rb'"(?:at|due)":([0-9]+)\}\Z')
 
 
 class Counters(Struct):
@@ -69,8 +67,8 @@ def read_demand(
     queues: Sequence[str] = (), horizon: int = 0, *, watch: Sequence[str] = (), wait: float = 0
 ) -> Op[Demand]:
     """For the named queues, or for all. First waits up to `wait` for work in one of `watch`, which have no worker."""
-    bells = [f"queue:{queue}" for queue in watch]
-    reply = yield _DEMAND(horizon, encode(watch), _BATCH, *queues[:_BATCH], bells=bells, wait=wait)
+    wakeups = [f"queue:{queue}" for queue in watch]
+    reply = yield _DEMAND(horizon, encode(watch), _BATCH, *queues[:_BATCH], wakeups=wakeups, wait=wait)
     _, _, _, left_out, *rows = reply
     rest = [*left_out, *queues[_BATCH:]]
     for first in range(0, len(rest), _BATCH):  # each queue is still counted at one moment
@@ -85,8 +83,7 @@ def read_demand(
     paused_queues = set(demand.paused_queues)
     for name, ready, due, soon, delayed, earliest, running, orphaned, workers, oldest, counters, held in sorted(rows):
         next_due = int(float(earliest)) if earliest else None
-        stamp = _STAMP.search(oldest)
-        waiting_since = min(int(stamp[1]) if stamp else now, next_due or now)
+        waiting_since = min(oldest, next_due or now)
         demand.queues[name.decode()] = QueueDemand(
             name=name.decode(),
             ready=ready + due,

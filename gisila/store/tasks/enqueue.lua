@@ -1,41 +1,81 @@
--- ARGV: sender, stamp, extras (JSON or empty: dedupe, joins, events),
---       then for each run of messages: queue, task, delay, eta (0: none), count, bodies...
--- Reply: nil, or JSON: id of a duplicate -> id of the task that holds its dedupe key
+-- ARGV: sender, stamp, bytes, depth (empty: no handler sends this), extras (JSON or empty), then for each run of
+--       messages: queue, task, delay (-1: they wait for their workflow), eta (0: none), width, count, and for each
+--       message: id, the record after the store's own fields, and with a width of 3 the part that is kept apart
+-- Reply: nil; or JSON: position of a duplicate -> id of the task that it repeats; or 0 to be asked again
 --include tasks/_push
-local RECEIPT_MICROSECONDS = 3600e6
-local sender, stamp = ARGV[2], ARGV[3]
+local RECEIPT_MICROSECONDS, FIRST = 3600e6, 7
+local sender, stamp, depth = ARGV[2], ARGV[3], tonumber(ARGV[5])
 
 -- A sender has one request under way, and its stamps rise. So an old stamp is a resend or a late arrival.
 local last_stamp = call('ZSCORE', prefix .. RECEIPTS, sender)
 if last_stamp and tonumber(last_stamp) >= tonumber(stamp) then
-  return string.match(call('GET', prefix .. DUPLICATE .. sender) or '', '^' .. stamp .. ' (.+)')
+  return match(call('GET', prefix .. RECEIPT .. sender) or '', '^' .. stamp .. ' (.+)')
 end
 
-call('ZADD', prefix .. RECEIPTS, stamp, sender) -- the first write, which Redis refuses at maxmemory
+local runs, position = {}, FIRST
+while ARGV[position] do
+  local queue, task, delay, eta, width, count = unpack(ARGV, position, position + 5)
+  local waits = delay == '-1'
+  local due = not waits and (eta ~= '0' and tonumber(eta) or delay ~= '0' and now() + delay)
+  if queue == '' and not waits then queue = route_of(task) or 'default' end
+  runs[#runs + 1] = {
+    queue = queue, task = task, waits = waits, due = due and due > now() and due or nil,
+    width = tonumber(width), first = position + 6, last = position + 5 + width * count,
+  }
+  position = position + 6 + width * count
+end
+
+if not make_room(tonumber(ARGV[4])) then
+  if not is_tight then return 0 end
+  if not depth then return refusal() end
+  --include tasks/_admit
+  for _, run in ipairs(runs) do
+    if not admits(depth, not run.waits and run.queue or '', run.due) then return refusal() end
+  end
+end
+
+local holders, extras, is_new = {}, nil, nil
+if ARGV[6] ~= '' then
+  -- Lua builds every function anew on each call, so these are left out of the calls that need none.
+  --include tasks/_extras
+  extras = cjson.decode(ARGV[6])
+  if extras.staging and not extend_staging(extras.staging, extras.is_first) then
+    return redis.error_reply('GISILA_STAGING lapsed')
+  end
+  is_new = function(...) return apply_extras(extras, holders, ...) end
+end
+
+call('ZADD', prefix .. RECEIPTS, stamp, sender)
 if not last_stamp then
   mark_format()
   call('ZREMRANGEBYSCORE', prefix .. RECEIPTS, '-inf', math.min(now() * 1000, tonumber(stamp)) - RECEIPT_MICROSECONDS)
 end
 
-local holders, push_run = {}, push_routed
-if ARGV[4] ~= '' then
-  -- Lua builds every function anew on each call, so these are left out of the calls that need none.
-  --include tasks/_enqueue_extras
-  local extras = cjson.decode(ARGV[4])
-  for _, join in ipairs(extras.joins or {}) do open_join(join) end
-  push_run = function(...) push_with_extras(extras, holders, ...) end
-end
-
-local position = 5
-while ARGV[position] do
-  local queue, task, delay, eta, count = unpack(ARGV, position, position + 4)
-  local due = eta ~= '0' and tonumber(eta) or delay ~= '0' and now() + delay
-  push_run(queue, task, {unpack(ARGV, position + 5, position + 4 + count)}, due)
-  position = position + 5 + count
+local number = 0
+for _, run in ipairs(runs) do
+  local state = run.waits and IS_WAITING or run.due and IS_DELAYED or is_tight and IS_URGENT or IS_READY
+  local header = new_header(state, run.task, run.queue, run.due)
+  if is_tight and not run.waits then header = header .. ',"depth":' .. math.max(depth, 0) + 1 end
+  local ids, records, count, width = {}, {}, 0, run.width
+  for i = run.first, run.last, width do
+    local id = ARGV[i]
+    if not is_new or is_new(number, id, run) then
+      count = count + 1
+      ids[count], records[2 * count - 1], records[2 * count] = id, id, header .. ARGV[i + 1]
+      if width == 3 then call('HSET', prefix .. PAYLOADS, id, ARGV[i + 2]) end
+      if is_full then grow(bytes_of(id, #records[2 * count]) + (width == 3 and #ARGV[i + 2] or 0)) end
+    end
+    number = number + 1
+  end
+  if count > 0 then
+    call('HSET', prefix .. TASKS, unpack(records))
+    if not run.waits then push(run.queue, ids, state, run.due) end
+    if extras and extras.staging then call_all('RPUSH', prefix .. STAGED .. extras.staging, ids) end
+  end
 end
 
 if next(holders) then
   local reply = cjson.encode(holders)
-  call('SET', prefix .. DUPLICATE .. sender, stamp .. ' ' .. reply, 'PX', 600000)
+  call('SET', prefix .. RECEIPT .. sender, stamp .. ' ' .. reply, 'PX', 600000)
   return reply
 end

@@ -1,28 +1,51 @@
-"""Putting messages in, exactly once however often a request is resent."""
+"""Putting tasks in, exactly once however often a request is resent."""
 
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from gisila.errors import StoreError
+from gisila.errors import StoreError, StoreFull
 from gisila.message import encode, new_id
-from gisila.settlement import Destination, Join, Outgoing
 from gisila.store.request import Argument, Op, Request, Script
+from gisila.transition import Destination, Extras, Outgoing
 
 MAX_BATCH_MESSAGES = 1000
 MAX_BATCH_BYTES = 1 << 20
-_MAX_BATCH_RUNS = 500  # some managed services refuse a command with 4,000 arguments
+MAX_BATCH_RUNS = 150  # some managed services refuse a command with 4,000 arguments
+CANNOT_WAIT = -1  # as a depth: the tasks are taken, however full Redis is
+_HANDLER_SHARE = 4  # a handler's batch may go past maxmemory, so it is smaller by so much
+_LARGE_BYTES = 8192  # as in _states.lua
+_ROOM_WAIT = 0.1
+_RETRIES_BEFORE_RESTAGING = 10
 _ENQUEUE = Script("tasks/enqueue")
+_ROOM = Script("tasks/room")
+_RESOLVE_STAGED = Script("tasks/resolve_staged")
 
 
-class Extras(Struct, omit_defaults=True):
-    dedupe: dict[str, str] = {}  # message id -> key
-    joins: Sequence[Join] = ()
+class Origin(NamedTuple):
+    """Handlers send for work that was accepted, so a full Redis does not refuse them. It may have them wait."""
+
+    depth: int  # that of their own tasks
+    may_wait: Callable[[StoreFull], bool]  # asked ten times a second while they do
+
+
+class _BatchExtras(Struct, omit_defaults=True):
+    messages: dict[int, Extras] = {}  # by position
     events: bool = False
+    staging: str = ""
+    is_first: bool = False
+
+
+class _Batch(NamedTuple):
+    request: Request
+    size: int
+    destinations: list[Destination]
 
 
 class _Sender:
@@ -38,54 +61,131 @@ _idle_senders: defaultdict[int, list[_Sender]] = defaultdict(list)
 class Delivery:
     """Messages on their way, in atomic batches that each keep Redis busy for a millisecond or two."""
 
-    def __init__(self, messages: Sequence[Outgoing], extras: Extras | None = None) -> None:
+    def __init__(self, messages: Sequence[Outgoing], events: bool = False, origin: Origin | None = None) -> None:
         self.accepted = 0
-        self.holders: dict[str, str] = {}  # id of a duplicate -> id of the task that holds its dedupe key
+        self.holders: dict[int, str] = {}  # position of a duplicate -> id of the task that it repeats
+        self.origin = origin
         self._messages = messages
-        self._extras = extras
-        self._unanswered: tuple[Request, int] | None = None
+        self._events = events
+        self._staging = ""
+        self._unanswered: _Batch | None = None
         self._idle_senders = _idle_senders[os.getpid()]
         try:
             self._sender = self._idle_senders.pop()
         except IndexError:
             self._sender = _Sender()
 
-    def send(self) -> Op[dict[str, str]]:
+    def send(self) -> Op[dict[int, str]]:
         """Gives `holders`. If it is interrupted, it can be run again."""
-        while self.accepted < len(self._messages):
-            request, count = self._unanswered = self._unanswered or self._next_batch()
-            try:
-                duplicates = yield request
-            except StoreError as error:
-                error.accepted = self.accepted
-                raise
-            self._unanswered = None
-            self.accepted += count
-            if duplicates:
-                self.holders |= msgspec.json.decode(duplicates)
+        try:
+            while self.accepted < len(self._messages):
+                batch = self._unanswered = self._unanswered or self._next_batch()
+                try:
+                    duplicates = yield batch.request
+                except StoreFull as error:
+                    self._unanswered = None
+                    yield from self._wait_for_room(batch, error)
+                    continue
+                if duplicates == 0:  # results are still being evicted
+                    continue
+                if duplicates:
+                    found = msgspec.json.decode(duplicates, type=dict[int, str])
+                    self.holders |= {self.accepted + position: holder for position, holder in found.items()}
+                self._unanswered = None
+                self.accepted += batch.size
+        except StoreError as error:
+            error.accepted = self.accepted
+            if not self._unanswered:
+                self._idle_senders.append(self._sender)
+            raise
         self._idle_senders.append(self._sender)
         return self.holders
 
-    def _next_batch(self) -> tuple[Request, int]:
-        sender, extras = self._sender, self._extras
+    def _wait_for_room(self, batch: _Batch, error: StoreFull) -> Op[None]:
+        runs = [part for to in batch.destinations for part in (to.queue, to.task, int(to.delay > 0 or to.eta > 0))]
+        while self.origin and self.origin.may_wait(error):
+            if self.origin.depth < 0 or (yield _ROOM(self.origin.depth, *runs, wakeups=["room"], wait=_ROOM_WAIT)):
+                return
+        raise error
+
+    def _next_batch(self) -> _Batch:
+        sender, origin, first = self._sender, self.origin, self.accepted
         sender.stamp = max(sender.stamp + 1, time.time_ns() // 1000)  # a time, so that receipts show their age
-        runs: list[tuple[Destination, list[bytes]]] = []
-        current, size, count = None, 0, 0
-        for destination, body in self._messages[self.accepted : self.accepted + MAX_BATCH_MESSAGES]:
-            if size >= MAX_BATCH_BYTES or len(runs) >= _MAX_BATCH_RUNS:
+        most, most_bytes = batch_limits(origin is not None)
+        arguments: list[Argument] = [sender.id, sender.stamp, 0, origin.depth if origin else "", ""]
+        destinations: list[Destination] = []
+        extras: dict[int, Extras] = {}
+        current, was_large, counted_at, run_start, size, count = None, False, 0, 0, 0, 0
+        for destination, task_id, body, own_extras in self._messages[first : first + most]:
+            is_large = len(body) > _LARGE_BYTES
+            if size >= most_bytes:
                 break
-            if destination != current:
-                current = destination
-                bodies: list[bytes] = []
-                runs.append((destination, bodies))
-            bodies.append(body)
+            if is_large is not was_large or (destination is not current and destination != current):
+                if len(destinations) >= MAX_BATCH_RUNS:
+                    break
+                if counted_at:
+                    arguments[counted_at] = count - run_start
+                current, was_large, run_start = destination, is_large, count
+                destinations.append(destination)
+                arguments += (*destination, 2 + is_large, 0)
+                counted_at = len(arguments) - 1
+            if is_large:  # split here, so that Lua need not copy it
+                split = body.index(b"\n") + 1
+                arguments += (task_id, body[:split], body[split:])
+            else:
+                arguments += (task_id, body)
+            if own_extras:
+                extras[count] = own_extras
             size += len(body)
             count += 1
-        if extras and count < len(self._messages):
-            ids = [body[7:39].decode() for _, bodies in runs for body in bodies] if extras.dedupe else []
-            keys = {each: extras.dedupe[each] for each in ids if each in extras.dedupe}
-            extras = Extras(keys, () if self.accepted else extras.joins, extras.events)
-        arguments: list[Argument] = [sender.id, sender.stamp, encode(extras) if extras else ""]
-        for destination, bodies in runs:
-            arguments += (*destination, len(bodies), *bodies)
-        return _ENQUEUE(*arguments), count
+        arguments[counted_at], arguments[2] = count - run_start, size + 200 * count
+        if extras or self._events or self._staging:
+            arguments[4] = encode(_BatchExtras(extras, self._events, self._staging, not first))
+        return _Batch(_ENQUEUE(*arguments), count, destinations)
+
+
+def batch_limits(is_from_handler: bool) -> tuple[int, int]:
+    """The most messages, and the bytes at which a batch takes no more."""
+    share = _HANDLER_SHARE if is_from_handler else 1
+    return MAX_BATCH_MESSAGES // share, MAX_BATCH_BYTES // share
+
+
+def fits_one_batch(messages: Sequence[Outgoing]) -> bool:
+    """Whoever sends them, and whatever their destinations."""
+    return len(messages) <= MAX_BATCH_RUNS and sum(len(each[2]) for each in messages[:-1]) < batch_limits(True)[1]
+
+
+class StagedDelivery(Delivery):
+    """A workflow of many batches, all of whose steps wait: it starts once all are stored, or else leaves nothing."""
+
+    def __init__(self, messages: Sequence[Outgoing], events: bool = False, origin: Origin | None = None) -> None:
+        super().__init__(messages, events, origin)
+        self._staging = new_id()
+        self._is_stored = False
+
+    def send(self) -> Op[dict[int, str]]:
+        try:
+            if not self._is_stored:
+                yield from super().send()
+                self._is_stored = True
+            if (yield from self._resolve("start")) != b"start":
+                raise StoreError("the workflow took too long to arrive, and none of it runs")
+        except StoreError as error:
+            error.accepted = self.accepted = 0
+            raise
+        return {}
+
+    def _wait_for_room(self, batch: _Batch, error: StoreFull) -> Op[None]:
+        """Half of a workflow must not keep the room that it waits for."""
+        with suppress(StoreError):  # then it is dropped when its time is up
+            yield from self._resolve("drop")
+        self.accepted, self._staging = 0, new_id()
+        for _ in range(_RETRIES_BEFORE_RESTAGING):
+            yield from super()._wait_for_room(batch, error)
+
+    def _resolve(self, decision: str) -> Op[bytes]:
+        depth = self.origin.depth if self.origin else ""
+        while True:
+            decided, has_more = yield _RESOLVE_STAGED(self._staging, decision, depth, int(self._events))
+            if not has_more:
+                return bytes(decided)

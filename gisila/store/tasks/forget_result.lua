@@ -1,3 +1,6 @@
 -- ARGV: id
 --include history/_keys
-return call('DEL', prefix .. RESULT .. ARGV[2], prefix .. RUN .. ARGV[2])
+--include tasks/_outcome
+local id = resolve(ARGV[2])
+call('DEL', prefix .. RUN .. id)
+forget_result(id)

@@ -4,7 +4,7 @@ write_despite_maxmemory()
 mark_format()
 local name = ARGV[2] .. ':' .. ARGV[3]
 if ARGV[4] == '1' then return call('SADD', prefix .. PAUSED, name) end
-for _, queue in ipairs(ARGV[2] == 'queue' and {ARGV[3]} or call('SMEMBERS', prefix .. QUEUES)) do
-  ring('queue:' .. queue)
+for _, queue in ipairs(ARGV[2] == 'queue' and {ARGV[3]} or call('ZRANGE', prefix .. QUEUES, 0, -1)) do
+  wake('queue:' .. queue)
 end
 return call('SREM', prefix .. PAUSED, name)

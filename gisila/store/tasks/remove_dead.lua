@@ -1,21 +1,37 @@
--- Removes dead letters, and queues again those that come with a message.
--- ARGV: JSON list of {id, at, queue, body, dedupe, forget}
--- Reply: how many were removed
+-- ARGV: request, 'replay' or 'discard', ids...
+-- Reply: 1,000 times how many of the ids it got to, plus how many letters went
+--include _receipt
 --include tasks/_dead
 --include tasks/_dedupe
---include tasks/_push
-local removed = 0
-for _, letter in ipairs(cjson.decode(ARGV[2])) do
-  -- A resend must not meet the letter of a replay that has already failed again.
-  local stored = call('HGET', prefix .. LETTERS, letter.id)
-  if stored and string.find(stored, string.format(',"at":%.0f,"message":', letter.at), 1, true) then
-    remove_dead_letter(letter.id)
-    removed = removed + 1
-    if letter.body then
-      for _, id in ipairs(letter.forget) do call('DEL', prefix .. RESULT .. id) end
-      if letter.dedupe and not dedupe_holder(letter.dedupe) then hold_dedupe(letter.dedupe, letter.id) end
-      push(letter.queue, {letter.body})
+local FRESH = {'retries', 'deliveries', 'crashes', 'alone', 'note', 'expires_in', 'expires_at', 'unknown_since'}
+
+local function replay(task)
+  local header = task.header
+  unfile_letter(task)
+  for _, field in ipairs(FRESH) do header[field] = nil end
+  if header.dedupe and not dedupe_holder(header.dedupe) then hold_dedupe(header.dedupe, task.id) end
+  requeue(task)
+  local count = 1
+  each_follower(task, false, function(follower, from)
+    if from.header.group and call('HINCRBY', prefix .. GROUP .. follower.id, 'failed', -1) > 0 then return false end
+    follower.header.s, follower.header.after = IS_WAITING, from.id
+    save(follower)
+    count = count + 1
+    return true
+  end)
+  return count
+end
+
+return once(ARGV[2], function()
+  make_room(0)
+  local count, effort, i = 0, 0, 3
+  while i < #ARGV and effort < 1000 do -- one letter may have thousands of steps behind it
+    i = i + 1
+    local task = load(ARGV[i])
+    if task and task.header.s == IS_DEAD then
+      local records = ARGV[3] == 'replay' and replay(task) or discard(task, 'its dead letter was discarded', DAY)
+      count, effort = count + 1, effort + records
     end
   end
-end
-return removed
+  return 1000 * (i - 3) + count
+end)

@@ -1,36 +1,43 @@
 -- Has an inbox told when these tasks finish, and collects what it was told. A watch lapses unless it is repeated.
 -- ARGV: inbox, lifetime of the watch, ids...
--- Reply: id, result, id, result...; a result that was left out is empty
---include _wakeup
+-- Reply: id, outcome, id, outcome...; an outcome is a Result, one of the two words below, or empty if it was left out
+--include tasks/_outcome
+local ENDED, UNKNOWN = 'ended', 'unknown' -- with no result; and with no sign that it was ever sent
 local inbox, lifetime = ARGV[2], ARGV[3]
-local reply, room, sizes = {}, 4 * 1024 * 1024, {}
+local reply, room, seen = {}, 4 * 1024 * 1024, {}
 
--- Says whether the task has finished. So that Redis stays responsive, large results past the room are left out.
-local function collect(id)
-  if not sizes[id] then
-    sizes[id] = call('STRLEN', prefix .. RESULT .. id)
-    if sizes[id] > 0 then
-      reply[#reply + 1] = id
-      reply[#reply + 1] = (room > 0 or sizes[id] <= 4096) and call('GET', prefix .. RESULT .. id) or ''
-      room = room - sizes[id]
-    end
+-- Nil while it is unfinished. So that Redis stays responsive, large results past the room are left out.
+local function outcome_of(id, was_announced)
+  local record = call('HGET', prefix .. TASKS, id)
+  if record then
+    local state = head_of(record)
+    if state == IS_ALIAS then return '{"state":"pending","holder":"' .. header_of(record).holder .. '"}' end
+    return is_failed(state) and (room > 0 and failure_of(record) or '') or nil
   end
-  return sizes[id] > 0
+  local start, _, apart = find_result(id)
+  if start and apart and apart > 4096 and room <= 0 then return '' end
+  return start and read_result(id) or was_announced and ENDED or UNKNOWN
+end
+
+local watches = false
+local function collect(id, was_announced)
+  if seen[id] then return end
+  seen[id] = true
+  local outcome, key = outcome_of(id, was_announced), prefix .. WAITERS .. name_of(id)
+  if outcome then reply[#reply + 1], reply[#reply + 2], room = id, outcome, room - #outcome end
+  local before = call('GET', key) or ''
+  local inboxes = string.gsub(before, ' ' .. inbox, '')
+  if not outcome or outcome == '' or outcome == UNKNOWN then inboxes, watches = inboxes .. ' ' .. inbox, true end
+  if inboxes ~= '' then
+    call('SET', key, inboxes, 'PX', lifetime)
+  elseif before ~= '' then
+    call('DEL', key)
+  end
 end
 
 write_despite_maxmemory()
-for _, id in ipairs(call('LPOP', prefix .. INBOX .. inbox, 1000) or {}) do collect(id) end
-
-local watches = false
-for i = 4, #ARGV do
-  if not collect(ARGV[i]) then
-    local key = prefix .. WAITERS .. ARGV[i]
-    local inboxes = call('GET', key) or ''
-    if not string.find(inboxes, inbox, 1, true) then inboxes = inboxes .. ' ' .. inbox end
-    call('SET', key, inboxes, 'PX', lifetime)
-    watches = true
-  end
-end
+for _, id in ipairs(call('LPOP', prefix .. INBOX .. inbox, 1000) or {}) do collect(id, true) end
+for i = 4, #ARGV do collect(ARGV[i], false) end
 if watches then call('SET', prefix .. WAITING, 1, 'PX', lifetime) end
-ring('inbox:' .. inbox, prefix .. INBOX .. inbox)
+wake('inbox:' .. inbox, prefix .. INBOX .. inbox)
 return reply

@@ -1,125 +1,124 @@
---include _wakeup
 --include history/_events
+--include tasks/_lanes
 --include workers/_gates
---include tasks/_large
---include tasks/_message
 --include workers/_workers
--- So that Redis stays responsive, a claim stops after this much effort. Holding a message back costs 1, and so
--- does each 4 KiB of a large one.
+-- So that Redis stays responsive, a claim stops after this much effort. Holding a task back costs 1, and so does
+-- a stale id, and each 4 KiB of a large record.
 local MOST_EFFORT = 1000
 
 local function wake_at(claim, time)
   claim.wake = math.min(claim.wake or time, time)
 end
 
--- Counts a ticket's body, and says whether that has used up the claim.
-local function weigh(claim, queue, id, message)
-  if not ticket_ending(message) then return false end
-  local bytes = call('HSTRLEN', prefix .. LARGE .. queue, id)
-  claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
-  return claim.effort >= MOST_EFFORT
-end
-
--- Returns `values`, from `first` on, to the list that they were popped from.
-local function unpop(key, values, first)
-  local reversed = {}
-  for i = #values, first, -1 do reversed[#reversed + 1] = values[i] end
-  call_all('LPUSH', key, reversed)
-end
-
 local function promote_due(claim, queue)
   local key = prefix .. DELAYED .. queue
   local earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
-  if earliest and (claim.everything or tonumber(earliest) <= now()) then
-    local ids = call('ZRANGEBYSCORE', key, '-inf', claim.everything and '+inf' or now(), 'LIMIT', 0, 1000)
+  if earliest and tonumber(earliest) <= now() then
+    local ids, records = call('ZRANGEBYSCORE', key, '-inf', now(), 'LIMIT', 0, 1000), {}
+    local lane = lane_of(is_tight and IS_URGENT or IS_READY, queue)
     call('ZREMRANGEBYRANK', key, 0, #ids - 1)
-    call_all('RPUSH', prefix .. READY .. queue, unpark(queue, ids))
+    for i, record in ipairs(call('HMGET', prefix .. TASKS, unpack(ids))) do
+      if record then records[#records + 1], records[#records + 2] = ids[i], with_state(record, lane.state) end
+    end
+    call_all('HSET', prefix .. TASKS, records)
+    call_all('RPUSH', prefix .. lane.name, ids)
+    if is_tight then call('SADD', prefix .. URGENT_QUEUES, queue) end
+    grow(-#ids * DELAY_BYTES)
     earliest = call('ZRANGE', key, 0, 0, 'WITHSCORES')[2]
   end
-  if earliest then wake_at(claim, claim.everything and now() or tonumber(earliest)) end
+  if earliest then wake_at(claim, tonumber(earliest)) end
 end
 
--- A message with no id at its head gets a made-up one, so that the worker can dead-letter it.
-local function made_up_id(claim)
-  claim.strays = (claim.strays or 0) + 1
-  return string.sub(redis.sha1hex(claim.worker .. claim.sequence .. ':' .. claim.strays), 1, 32)
-end
-
--- Messages that were held go first, which keeps each task's order.
-local function take_held(claim, queue, taken, limit)
-  for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
-    local key, gate = prefix .. HELD .. queue .. '|' .. task, claim.gates[task]
-    repeat
-      local most = claim.large[queue] and 1 or limit -- a body's size is known only afterwards
-      local count = math.min((limit - #taken) / 2, gate and permits_of(gate, task) or limit, most)
-      local ids = count > 0 and claim.effort < MOST_EFFORT and call('ZRANGE', key, 0, count - 1) or {}
-      if ids[1] then call('ZREMRANGEBYRANK', key, 0, #ids - 1) end
-      for _, message in ipairs(unpark(queue, ids)) do
-        local id = id_of(message)
-        weigh(claim, queue, id, message)
-        if gate then spend_permit(gate, task, id) end
-        taken[#taken + 1] = id
-        taken[#taken + 1] = message
-      end
-    until #ids == 0
-    if call('EXISTS', key) == 0 then
-      call('SREM', prefix .. HOLDS .. queue, task)
-    elseif gate then
-      claim.holding[task] = gate
-    end
-  end
-end
-
-local function passes(claim, queue, id, message)
-  local task = task_of(message)
-  local gate = task and claim.gates[task]
-  if not gate or call('ZSCORE', prefix .. REVOKED, id) then return true end
+-- Spends a permit, or moves the task behind its gate, where it takes no more room than before.
+local function passes(claim, queue, id, record)
+  local _, task = head_of(record)
+  local gate = claim.gates[task]
+  if not gate then return true end
   if permits_of(gate, task) > 0 then
     spend_permit(gate, task, id)
     return true
   end
-  hold(queue, task, id, message)
-  claim.holding[task] = gate
-  claim.effort = claim.effort + 1
+  call('HSET', prefix .. TASKS, id, with_state(record, IS_HELD))
+  if call('RPUSH', prefix .. lane_of(IS_HELD, queue, task).name, id) == 1 then call('SADD', prefix .. HOLDS .. queue, task) end
+  claim.holding[task], claim.effort = gate, claim.effort + 1
   if claim.events and not gate.paused then emit_about('task_rate_limited', id, task, queue) end
   return false
 end
 
-local function take_ready(claim, queue, taken, limit)
-  local key = prefix .. READY .. queue
-  local size, is_gated, has_large = #taken, next(claim.gates) ~= nil, claim.large[queue]
-  while size < limit and claim.effort < MOST_EFFORT do
-    local asked = (limit - size) / 2
-    local messages = call('LPOP', key, asked) or {}
-    for i = 1, #messages do
-      local message = messages[i]
-      local id = id_of(message)
-      if not (id and is_gated) or passes(claim, queue, id, message) then
-        taken[size + 1], taken[size + 2] = id or made_up_id(claim), message
-        size = size + 2
-        if has_large and id and weigh(claim, queue, id, message) then return unpop(key, messages, i + 1) end
+-- Claims up to `count` tasks of a lane, and gives how many. claim.taken[queue] is id, record, id, record...
+local function take(claim, lane, count)
+  local queue, taken, is_gated = lane.queue, claim.taken[lane.queue], next(claim.gates) ~= nil
+  local before, size, worker = #taken, #taken, claim.worker
+  while (size - before) / 2 < count and claim.effort < MOST_EFFORT do
+    local asked = count - (size - before) / 2
+    local ids, records, popped = pop(lane, asked)
+    local claimed, running, number = {}, {}, 0
+    claim.effort = claim.effort + popped - #ids
+    for i = 1, #ids do
+      local id, record = ids[i], records[i]
+      if not is_gated or passes(claim, queue, id, record) then
+        number, size = number + 1, size + 2
+        taken[size - 1], taken[size] = id, record
+        claimed[number], running[2 * number - 1], running[2 * number] = id, id, worker
+        if claim.any_large and is_large(record) then
+          local bytes = call('HSTRLEN', prefix .. PAYLOADS, id)
+          claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
+          if claim.effort >= MOST_EFFORT then
+            for j = #ids, i + 1, -1 do call('LPUSH', prefix .. lane.name, ids[j]) end
+            break
+          end
+        end
       end
     end
-    if #messages < asked then return end
+    if number > 0 then
+      call('SADD', claimed_key(worker, queue), unpack(claimed))
+      call('HSET', prefix .. RUNNING, unpack(running))
+    end
+    if popped < asked then break end
+  end
+  return (size - before) / 2
+end
+
+-- Tasks that were held go first, which keeps each task's order.
+local function take_held(claim, queue, count)
+  local number = 0
+  for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
+    local lane, gate = lane_of(IS_HELD, queue, task), claim.gates[task]
+    number = number + take(claim, lane, math.min(count - number, gate and permits_of(gate, task) or count))
+    if not drop_if_empty(lane) and gate then claim.holding[task] = gate end
+  end
+  return number
+end
+
+-- Slots that were lent while handlers wait for room take only tasks that are deeper than all of those.
+local function take_urgent(claim, queues)
+  --include tasks/_admit
+  for _, queue in ipairs(queues) do
+    if call('SISMEMBER', prefix .. URGENT_QUEUES, queue) == 1 then
+      local lane = lane_of(IS_URGENT, queue)
+      claim.want = claim.want - take_held(claim, queue, claim.want)
+      claim.want = claim.want - take(claim, lane, claim.want)
+      while claim.lent > 0 and claim.effort < MOST_EFFORT do
+        local depth = depth_on_top(queue)
+        if not depth or math.max(depth, 1) <= claim.depth then break end
+        claim.lent = claim.lent - take(claim, lane, 1)
+      end
+      if not drop_if_empty(lane) then wake('queue:' .. queue) end
+    end
   end
 end
 
--- Claims up to `count` more messages of one queue. claim.taken[queue] is id, message, id, message...
-local function take(claim, queue, count)
-  local taken = claim.taken[queue]
-  local before = #taken
-  take_held(claim, queue, taken, before + 2 * count)
-  take_ready(claim, queue, taken, before + 2 * count)
-  if #taken > before then call('HSET', claimed_key(claim.worker, queue), unpack(taken, before + 1)) end
-  claim.want = claim.want - (#taken - before) / 2
+local function take_from(claim, queue, count, takes_ready)
+  local number = take_held(claim, queue, count)
+  if takes_ready then number = number + take(claim, lane_of(IS_READY, queue), count - number) end
+  claim.want = claim.want - number
 end
 
 local function unpaused_queues(claim)
-  if claim.everything then return claim.queues end
   local paused, queues = {}, {}
   for _, name in ipairs(call('SMEMBERS', prefix .. PAUSED)) do
     paused[name] = true
-    local task = string.match(name, '^task:(.*)')
+    local task = match(name, '^task:(.*)')
     if task then claim.gates[task] = {permits = 0, paused = true} end
   end
   for _, queue in ipairs(claim.queues) do
@@ -128,20 +127,23 @@ local function unpaused_queues(claim)
   return queues
 end
 
-local function claim_messages(claim)
+local function claim_tasks(claim)
   local queues = unpaused_queues(claim)
-  for _, queue in ipairs(queues) do
-    claim.large[queue] = call('EXISTS', prefix .. LARGE .. queue) == 1
-    promote_due(claim, queue)
+  for _, queue in ipairs(queues) do promote_due(claim, queue) end
+  local any_urgent = call('EXISTS', prefix .. URGENT_QUEUES) == 1
+  if any_urgent then take_urgent(claim, queues) end
+  if claim.lent > 0 then
+    for _, queue in ipairs(queues) do claim.lent = claim.lent - take_held(claim, queue, claim.lent) end
   end
+  local must_wait = owes(2) and (any_urgent or tonumber(call('HGET', prefix .. BUDGET, 'repaid_by') or 0) > now())
   if claim.round_robin then
     for i, queue in ipairs(queues) do
-      if claim.want > 0 then take(claim, queue, math.ceil(claim.want / (#queues - i + 1))) end
+      if claim.want > 0 then take_from(claim, queue, math.ceil(claim.want / (#queues - i + 1)), not must_wait) end
     end
   end
   for _, queue in ipairs(queues) do
-    if claim.want > 0 then take(claim, queue, claim.want) end
-    ring('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
+    if claim.want > 0 then take_from(claim, queue, claim.want, not must_wait) end
+    if not must_wait then wake('queue:' .. queue, prefix .. READY .. queue) end -- the rest is another worker's
   end
-  if claim.effort >= MOST_EFFORT then wake_at(claim, now()) end
+  if claim.effort >= MOST_EFFORT then wake_at(claim, now()) elseif must_wait then wake_at(claim, now() + 100) end
 end

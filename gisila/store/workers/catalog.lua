@@ -1,26 +1,13 @@
--- Replaces what one pool's workers know, and derives the routes again.
--- ARGV: pool, catalog (JSON: task -> {queue, ...}; empty to forget the pool)
---include _wakeup
-local pool, catalog = ARGV[2], ARGV[3]
-if (call('HGET', prefix .. CATALOGS, pool) or '') == catalog then return end
+-- ARGV: revision, pool, catalog (JSON); or an empty revision and a pool to forget
+--include workers/_routes
 write_despite_maxmemory()
-call('HDEL', prefix .. CATALOGS, pool)
-local catalogs = call('HVALS', prefix .. CATALOGS)
-if catalog ~= '' then
-  call('HSET', prefix .. CATALOGS, pool, catalog)
-  catalogs[#catalogs + 1] = catalog -- last, so that the newest image's routes win
+if ARGV[2] ~= '' then
+  mark_format()
+  return publish(ARGV[2], ARGV[3], '[]', ARGV[4])
 end
-local queues, decoded, routes = {}, {}, {}
-for i = #catalogs, 1, -1 do
-  if not decoded[catalogs[i]] then -- the pools of one image have the same catalog
-    decoded[catalogs[i]] = true
-    for task, known in pairs(cjson.decode(catalogs[i])) do queues[task] = queues[task] or known.queue end
+for name, revision in pairs(read_revisions()) do
+  if revision.pool == ARGV[3] then
+    forget_revision(name)
+    derive_routes(true)
   end
 end
-for task, queue in pairs(queues) do
-  routes[#routes + 1] = task
-  routes[#routes + 1] = queue
-end
-call('DEL', prefix .. ROUTES)
-call_all('HSET', prefix .. ROUTES, routes)
-ring('routes')

@@ -1,4 +1,9 @@
-"""The tasks that each pool's workers know. A catalog outlives its workers, so a pool may be at zero."""
+"""The tasks that each pool's workers know. A WorkerPool's catalog outlives its workers, so it may be at zero.
+
+_routes.lua says which catalog counts while there are several.
+"""
+
+import hashlib
 
 import msgspec
 from msgspec import Struct
@@ -19,14 +24,21 @@ class KnownTask(Struct, omit_defaults=True):
 Catalog = dict[str, KnownTask]
 
 
+def revision_of(pool: str, catalog: Catalog) -> tuple[str, str, bytes]:
+    """Its name, the pool and the catalog, as scripts take them."""
+    text = msgspec.json.encode(catalog, order="deterministic")
+    return hashlib.blake2b(b"%b %b" % (pool.encode(), text), digest_size=12).hexdigest(), pool, text
+
+
 def publish_catalog(pool: str, catalog: Catalog) -> Op[None]:
-    yield _PUBLISH(pool, msgspec.json.encode(catalog, order="deterministic"))
+    """As if a worker had come and gone."""
+    yield _PUBLISH(*revision_of(pool, catalog))
 
 
 def forget_catalog(pool: str) -> Op[None]:
-    yield _PUBLISH(pool, "")
+    yield _PUBLISH("", pool)
 
 
 def read_catalogs() -> Op[dict[str, Catalog]]:
-    """By pool. Workers outside any pool publish under `local:` and their queues."""
+    """By pool. Workers outside any pool are under `local:` and their queues, while they live."""
     return {pool: msgspec.json.decode(text, type=Catalog) for pool, text in pairs((yield _READ())).items()}

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from msgspec import Raw, Struct
 
 from gisila.message import Event, encode
-from gisila.settlement import Settlement
-from gisila.store.request import Argument, Op, Script, ring
-from gisila.store.tasks.large import redeem_tickets
+from gisila.store.request import Argument, Op, Request, Script, wake
+from gisila.transition import Transition
 
-MAX_EXCHANGE = 1000  # messages finished, and messages claimed
+MAX_EXCHANGE = 1000  # tasks finished, and tasks claimed
 _EXCHANGE = Script("workers/exchange")
 
 
@@ -27,21 +26,23 @@ class Plan(Struct, omit_defaults=True):
     round_robin: bool = False
     gates: dict[str, Gate] = {}
     events: bool = False
-    everything: bool = False  # also what is delayed, held or paused
+    lent: int = 0  # further slots, for urgent tasks only, while so many handlers wait for room
+    depth: int = 0  # of the deepest of those handlers
 
 
 class Success(NamedTuple):
-    """Tasks that succeeded with nothing to follow. `records` is empty when `ttl` is zero."""
+    """Tasks that succeeded with nothing to follow. `task` and `values` are empty when `ttl` is zero."""
 
     queue: str
+    task: str
     ttl: int
     ids: list[str]
-    records: list[bytes]
+    values: list[bytes]
 
 
 class Finished(NamedTuple):
     successes: Sequence[Success] = ()
-    settlements: Sequence[Settlement | Raw] = ()
+    transitions: Sequence[Transition | Raw] = ()
     events: Sequence[Event] = ()
 
 
@@ -49,10 +50,10 @@ class Claim(NamedTuple):
     now: int
     wake_at: int  # when there will be more; zero if nothing says so
     retired: bool
-    lists_all: bool  # after a lost reply: every message that the worker holds, including those it knows
+    lists_all: bool  # after a lost reply: every task that the worker holds, including those it knows
     throttled: list[bytes]  # tasks with a backlog behind this worker's own limits
     revoked: list[bytes]
-    batches: list[tuple[str, list[bytes]]]  # a queue, and its id, message, id, message...; a long list of all has 0s
+    batches: list[tuple[str, list[bytes]]]  # a queue, and its id, record, id, record...; a long list of all has 0s
 
 
 def exchange(
@@ -73,19 +74,28 @@ def exchange(
         sequence,
         want,
         encode(plan),
-        encode(finished.settlements) if finished.settlements else "",
+        encode(finished.transitions) if finished.transitions else "",
         b"\n".join(map(encode, finished.events)),
     ]
-    for queue, ttl, ids, records in finished.successes:
-        arguments += (queue, ttl, len(ids), *ids, *records)
-    bells = [f"worker:{worker}", *[f"queue:{queue}" for queue in wait_for]] if wait else ()
-    reply = yield _EXCHANGE(*arguments, bells=bells, wait=wait)
-    has_tickets, batches = reply[6], list(zip(plan.queues, reply[7:], strict=True))
-    if has_tickets:
-        for queue, batch in batches:
-            yield from redeem_tickets(queue, batch)
+    for queue, task, ttl, ids, values in finished.successes:
+        arguments += (queue, task, ttl, len(ids), *ids, *values)
+    wakeups = [f"worker:{worker}", *[f"queue:{queue}" for queue in wait_for]] if wait else ()
+    reply = yield _EXCHANGE(*arguments, wakeups=wakeups, wait=wait)
+    has_large, batches = reply[6], list(zip(plan.queues, reply[7:], strict=True))
+    if has_large:
+        for _, batch in batches:
+            yield from _add_payloads(batch)
     return Claim._make([*reply[:6], batches])
 
 
+def _add_payloads(batch: list[bytes]) -> Op[None]:
+    """A large record came as its header alone. The rest is read with a plain command, so that Lua never copies it."""
+    large = [index for index in range(1, len(batch), 2) if batch[index].index(b"\n") == len(batch[index]) - 1]
+    if large:
+        payloads = yield Request(None, ["HMGET", *(batch[index - 1] for index in large)], key="payloads")
+        for index, payload in zip(large, payloads, strict=True):
+            batch[index] += payload or b""
+
+
 def interrupt(worker: str) -> Op[None]:
-    return ring(f"worker:{worker}")
+    return wake(f"worker:{worker}")

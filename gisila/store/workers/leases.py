@@ -1,4 +1,4 @@
-"""Workers and their leases: one each, covering every message that the worker has claimed."""
+"""Workers and their leases: one each, covering every task that the worker has claimed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,12 +6,13 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from gisila.message import UNREADABLE, decode_message, encode
-from gisila.store.request import Argument, Op, Script, pairs, ring
+from gisila.message import encode
+from gisila.store.request import Op, Script, pairs, wake
+from gisila.store.workers.catalog import Catalog, revision_of
 
 _REGISTER = Script("workers/register")
 _RENEW = Script("workers/renew")
-_SEIZE = Script("workers/seize")
+_RECOVER = Script("workers/recover")
 _RETIRE = Script("workers/retire")
 _LIST = Script("workers/list_workers")
 
@@ -57,7 +58,7 @@ class Renewal(NamedTuple):
 
 
 class Cause(Struct):
-    """Why a worker's messages go back. Only a crash counts against them."""
+    """Why a worker's tasks go back. Only a crash counts against them."""
 
     note: str
     is_crash: bool = True
@@ -67,8 +68,11 @@ def expiry_of(worker: str) -> Cause:
     return Cause(f"worker {worker} stopped renewing its lease")
 
 
-def register(worker: str, lease: int, queues: Sequence[str], identity: Identity) -> Op[None]:
-    yield _REGISTER(worker, lease, encode(queues), encode(identity))
+def register(
+    worker: str, lease: int, queues: Sequence[str], identity: Identity, catalog: Catalog | None = None
+) -> Op[None]:
+    revision = () if catalog is None else revision_of(identity.pool or f"local:{','.join(queues)}", catalog)
+    yield _REGISTER(worker, lease, encode(queues), encode(identity), *revision)
 
 
 def renew(
@@ -76,41 +80,26 @@ def renew(
 ) -> Op[Renewal]:
     """With `wait`, first blocks until a held task is revoked. Counters are added once for each `number`."""
     revoked, expired, is_sampler, had_lapsed = yield _RENEW(
-        worker, number, encode(activity), encode(counters), bells=[f"heartbeat:{worker}"], wait=wait
+        worker, number, encode(activity), encode(counters), wakeups=[f"heartbeat:{worker}"], wait=wait
     )
     lengths = {other: int(lease) for other, lease in pairs(expired).items()}
     return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler), bool(had_lapsed))
 
 
 def interrupt_renewal(worker: str) -> Op[None]:
-    return ring(f"heartbeat:{worker}")
+    return wake(f"heartbeat:{worker}")
 
 
-def seize(worker: str, cause: Cause, *, only_if_expired: bool) -> Op[int]:
-    """Ends a lease and puts its messages back at the head of their queues. Gives how many.
+def recover(worker: str, cause: Cause, *, only_if_expired: bool) -> Op[int]:
+    """Ends a lease and puts its tasks back at the head of their queues. Gives how many.
 
     Take an expired lease only after being connected for its whole length: Redis itself may have been away.
     """
-    returned: list[Argument] = []
-    count = 0
-    while reply := (yield _SEIZE(worker, int(only_if_expired), encode(cause), *returned)):
-        cause = msgspec.json.decode(reply[0], type=Cause)
-        returned = reply[1:]
-        returned[2::3] = [_redelivery(raw, cause) for raw in reply[3::3]]
-        count += len(returned) // 3
+    count, has_more = 0, True
+    while has_more:
+        returned, has_more = yield _RECOVER(worker, int(only_if_expired), encode(cause))
+        count += returned
     return count
-
-
-def _redelivery(raw: bytes, cause: Cause) -> bytes:
-    try:
-        message = decode_message(raw)
-    except UNREADABLE:
-        return raw
-    message.deliveries += 1
-    message.note = cause.note
-    message.crashes += cause.is_crash
-    message.alone &= cause.is_crash
-    return encode(message)
 
 
 def retire(worker: str, milliseconds: int) -> Op[int | None]:

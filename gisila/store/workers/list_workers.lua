@@ -4,7 +4,7 @@ local reply = {now()}
 local leases = call('ZRANGE', prefix .. LEASES, 0, -1, 'WITHSCORES')
 for i = 1, #leases, 2 do
   local worker, held = leases[i], 0
-  for _, queue in ipairs(queues_of(worker)) do held = held + call('HLEN', claimed_key(worker, queue)) end
+  for _, queue in ipairs(queues_of(worker)) do held = held + call('SCARD', claimed_key(worker, queue)) end
   reply[#reply + 1] = {worker, leases[i + 1], call('HGETALL', prefix .. WORKER .. worker), held}
 end
 return reply

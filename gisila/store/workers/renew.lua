@@ -7,13 +7,14 @@
 local worker = ARGV[2]
 local key = prefix .. WORKER .. worker
 write_despite_maxmemory()
-local lease, seized, reported = unpack(call('HMGET', key, 'lease', 'seized', 'reported'))
-if not lease or seized then return lease_lost() end
+local lease, recovered, reported = unpack(call('HMGET', key, 'lease', 'recovered', 'reported'))
+if not lease or recovered then return lease_lost() end
 local had_lapsed = tonumber(call('ZSCORE', prefix .. LEASES, worker) or 0) <= now()
 call('ZADD', prefix .. LEASES, now() + lease, worker)
 
 if tonumber(ARGV[3]) > tonumber(reported) then
   call('HSET', key, 'reported', ARGV[3], 'activity', ARGV[4])
+  if cjson.decode(ARGV[4]).draining then call('HSET', key, 'draining', 1) end
   for queue, counters in pairs(cjson.decode(ARGV[5])) do
     for name, amount in pairs(counters) do call('HINCRBY', prefix .. STATS .. queue, name, amount) end
   end
@@ -22,8 +23,8 @@ end
 local revoked = {}
 if call('EXISTS', prefix .. REVOKED) == 1 then
   for _, queue in ipairs(queues_of(worker)) do
-    for _, id in ipairs(call('HKEYS', claimed_key(worker, queue))) do
-      if call('ZSCORE', prefix .. REVOKED, id) then revoked[#revoked + 1] = id end
+    for _, id in ipairs(call('SMEMBERS', claimed_key(worker, queue))) do
+      if call('SISMEMBER', prefix .. REVOKED, id) == 1 then revoked[#revoked + 1] = id end
     end
   end
 end

@@ -1,13 +1,13 @@
 -- Stops a worker from claiming, for a time. Zero takes it back.
 -- ARGV: worker, milliseconds
--- Reply: how many messages it holds, or nil if it is gone
+-- Reply: how many tasks it holds, or nil if it is gone
 --include _wakeup
 --include workers/_workers
 local worker = ARGV[2]
 if call('EXISTS', prefix .. WORKER .. worker) == 0 then return end
 write_despite_maxmemory()
 call('HSET', prefix .. WORKER .. worker, 'retired', now() + ARGV[3])
-ring('worker:' .. worker)
+wake('worker:' .. worker)
 local held = 0
-for _, queue in ipairs(queues_of(worker)) do held = held + call('HLEN', claimed_key(worker, queue)) end
+for _, queue in ipairs(queues_of(worker)) do held = held + call('SCARD', claimed_key(worker, queue)) end
 return held

@@ -150,7 +150,7 @@ class DemandWatcher:
         for worker in expired:
             if connected_for >= worker.lease / 1000 and now - followed.expired_at[worker.id] >= _LAST_CHANCE:
                 self._lease.check()
-                await store.run(leases.seize(worker.id, leases.expiry_of(worker.id), only_if_expired=True))
+                await store.run(leases.recover(worker.id, leases.expiry_of(worker.id), only_if_expired=True))
 
 
 def _settings(pools: list[Pool]) -> list[object]:

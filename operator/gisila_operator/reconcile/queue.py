@@ -4,14 +4,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gisila.errors import StoreDenied, StoreError
+from gisila.errors import StoreError
 from gisila.names import DEFAULT_QUEUE
 from gisila.resources import QueueResource
 from gisila.resources.status import QueueStatus
 from gisila.store import Store
 from gisila.store.connection.endpoint import Endpoint
-from gisila.store.health import read_health
+from gisila.store.memory import read_memory
 from gisila.store.tasks.demand import read_demand
+from gisila.store.tidy import tidy
 from gisila_operator.kinds import SCHEDULE, Object, Ref
 from gisila_operator.links import PATIENCE, Link, judge_store_error
 from gisila_operator.manifests.beat import beat_deployment
@@ -143,9 +144,10 @@ class _Run:
     async def _inspect(self, store: Store) -> None:
         demand = await store.run(read_demand([DEFAULT_QUEUE]))
         self.note(paused_queues=tuple(demand.paused_queues), paused_tasks=tuple(demand.paused_tasks))
-        try:
-            warning = (await store.run(read_health())).warning
-        except StoreDenied:
+        await store.run(tidy())
+        memory = await store.run(read_memory())
+        warning = memory.warning
+        if not (memory.health or warning):
             self.findings.append(Finding(AT_RISK, None, "InfoDenied", "The Redis user may not run INFO"))
             return
         self.findings.append(Finding(AT_RISK, bool(warning), "RedisMemory" if warning else "NoRisk", warning or ""))

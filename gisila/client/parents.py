@@ -1,0 +1,31 @@
+"""Which handler a call comes from, if any. Its calls are part of accepted work, and a full Redis has them wait."""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol, cast
+
+from gisila.errors import StoreFull
+from gisila.logs import running_task
+
+
+class Parent(Protocol):
+    @property
+    def depth(self) -> int: ...
+    @property
+    def is_abandoned(self) -> bool: ...
+    def note_no_room(self, error: StoreFull) -> None: ...
+
+
+# A thread that a handler starts has no context. In a process that only runs tasks, this says whose it is.
+find_parent: Callable[[], Parent | None] | None = None
+
+
+def current_parent() -> Parent | None:
+    return cast("Parent | None", running_task.get()) or (find_parent and find_parent()) or None
+
+
+def tell_parents(parents: Iterable[Parent | None], error: StoreFull) -> bool:
+    """That their calls wait for room. Gives whether any of them still needs that."""
+    alive = {parent for parent in parents if parent and not parent.is_abandoned}
+    for parent in alive:
+        parent.note_no_room(error)
+    return bool(alive)

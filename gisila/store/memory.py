@@ -1,0 +1,69 @@
+"""Whether Redis's memory is a risk to tasks, judged from what it tells and from what the namespace holds."""
+
+from typing import NamedTuple
+
+from gisila.errors import StoreError, StoreUnavailable
+from gisila.store.health import Health, read_health
+from gisila.store.request import Op
+from gisila.store.tasks.usage import Usage, read_usage
+
+_NEARLY_FULL = 0.9
+_DEAD_LETTERS_SHARE = 0.25
+_DEAD_BYTES_WITHOUT_LIMIT = 64 << 20
+
+
+class Memory(NamedTuple):
+    usage: Usage
+    health: Health | None  # None if Redis will not answer INFO
+    capacity: int
+    is_tight: bool
+
+    @property
+    def used(self) -> int:
+        return self.health.used_memory if self.health else 0
+
+    @property
+    def maxmemory(self) -> int:
+        return self.health.maxmemory if self.health else 0
+
+    @property
+    def is_full(self) -> bool:
+        """Or nearly. Results do not count, since they make way."""
+        if self.is_tight or self.maxmemory:
+            return self.is_tight or self.used - self.usage.results >= _NEARLY_FULL * self.maxmemory
+        # A capacity that the namespace has since outgrown was that of a smaller Redis.
+        return _NEARLY_FULL * self.capacity < self.usage.tasks + self.usage.dead <= self.capacity / _NEARLY_FULL
+
+    @property
+    def are_results_evicted(self) -> bool:
+        """Then the oldest result that is left is about as old as the last one that went."""
+        usage = self.usage
+        return usage.now - usage.evicted_until <= 2 * (usage.now - (usage.oldest_result or usage.now)) + 60_000
+
+    @property
+    def do_dead_letters_crowd(self) -> bool:
+        limit = self.maxmemory or self.capacity
+        return self.usage.dead > (limit * _DEAD_LETTERS_SHARE if limit else _DEAD_BYTES_WITHOUT_LIMIT)
+
+    @property
+    def warning(self) -> str | None:
+        """It has no figure that moves, so that a condition which shows it is not rewritten."""
+        policy = self.health.eviction_policy if self.health and self.maxmemory else ""
+        if policy.startswith("allkeys"):
+            return f"maxmemory-policy is {policy}, so a full Redis deletes queued tasks; use noeviction"
+        if policy.startswith("volatile"):
+            return f"maxmemory-policy is {policy}, so a full Redis deletes results in any order; use noeviction"
+        if self.is_full:
+            return "Redis has used over 90% of maxmemory, not counting results; at the limit it refuses new tasks"
+        return None
+
+
+def read_memory() -> Op[Memory]:
+    usage, capacity, is_tight = yield from read_usage()
+    try:
+        health = yield from read_health()
+    except StoreUnavailable:
+        raise
+    except StoreError:  # the user may not run INFO, or this is the embedded store
+        health = None
+    return Memory(usage, health, capacity, is_tight)

@@ -1,0 +1,38 @@
+"""Finding schedules by how they are doing, without decoding their records."""
+
+from typing import NamedTuple
+
+from gisila.store.request import Op, Script
+from gisila.store.schedules.state import scope_of
+
+_SCHEDULE_TOTALS = Script("schedules/totals")
+_DUE_SCHEDULES = Script("schedules/due")
+_FAILING_SCHEDULES = Script("schedules/failing")
+
+
+class ScheduleTotals(NamedTuple):
+    in_code: int
+    resources: int
+    are_resources_suspended: bool
+    paused: list[str]
+
+
+def schedule_totals() -> Op[ScheduleTotals]:
+    total, resources, is_suspended, paused = yield _SCHEDULE_TOTALS()
+    return ScheduleTotals(total - resources, resources, bool(is_suspended), sorted(map(bytes.decode, paused)))
+
+
+def due_schedules(until_ms: int) -> Op[list[str]]:
+    """The ids of all that are due by then."""
+    is_suspended, ids = yield _DUE_SCHEDULES(until_ms)
+    return [each for each in map(bytes.decode, ids) if not (is_suspended and scope_of(each) == "resources")]
+
+
+def failing_schedules() -> Op[list[str]]:
+    """The ids of those whose last run failed."""
+    cursor, ids = b"0", set[bytes]()
+    while True:
+        cursor, found = yield _FAILING_SCHEDULES(cursor)
+        ids.update(found)
+        if cursor == b"0":
+            return sorted(map(bytes.decode, ids))

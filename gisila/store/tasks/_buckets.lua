@@ -1,0 +1,27 @@
+-- A key costs about 150 bytes, so results share small hashes, called buckets. ids.py makes ids whose end names one.
+-- Other ids are spread over 4,096 buckets by their digest. A result's name is its field and then its bucket.
+-- An entry is: when it was stored (11 hex digits), its kind's number, and then nothing for null, ' ' and the value,
+-- or '*' and the length of a value that has a key of its own.
+-- A kind is: the ttl, a space, and the JSON of a Result up to where the value goes. Results follow the real clock.
+local FIELD_LENGTHS = {e5 = 16, e6 = 20}
+
+local function place_of(id)
+  local length = #id == 32 and FIELD_LENGTHS[string.sub(id, 31)]
+  if length then return string.sub(id, 1, length), string.sub(id, length + 1) end
+  local digest = redis.sha1hex(id)
+  return string.sub(digest, 1, 16), string.sub(digest, 17, 19)
+end
+
+local kinds = {}
+-- Gives: stored at, has expired, the kind's JSON, the value, and the length of a value that is apart.
+local function parse_entry(entry)
+  local number, mark, value = string.match(entry, '^(%d+)(.?)(.*)', 12)
+  kinds[number] = kinds[number] or {string.match(call('HGET', prefix .. KINDS, number) or '0 ', '^(%d+) (.*)')}
+  local stored_at = tonumber(string.sub(entry, 1, 11), 16)
+  local has_expired = stored_at + kinds[number][1] <= real_now()
+  return stored_at, has_expired, kinds[number][2], mark == ' ' and value or 'null', mark == '*' and tonumber(value)
+end
+
+local function bytes_of_entry(entry, apart)
+  return #entry + 24 + (apart and apart + 130 or 0)
+end

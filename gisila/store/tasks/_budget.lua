@@ -1,0 +1,65 @@
+-- Keeps a namespace within Redis's memory without being told the limit: a trial write shows whether Redis is full.
+--
+-- When it is, results go, oldest first. If that is not enough, memory is tight. New work from outside is then refused,
+-- and accepted work may run up a debt, in allowances of 1/64 of what the namespace holds:
+--   from 1/2  dead letters and retries keep no text of their own, and handlers wait to send delayed tasks
+--   from 1    a handler sends only when all that went before it in the urgent lane has started
+--   from 2    workers start nothing new while work that will repay the debt is pending
+--   from 3    handlers wait to send
+-- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; repaid_by; tight.
+local debt, allowance = 0, nil
+
+-- Negative for what is freed.
+local function grow(bytes)
+  if is_full and bytes ~= 0 then debt = call('INCRBY', prefix .. DEBT, string.format('%.0f', bytes)) end
+end
+
+-- What has just been added will be freed by that time.
+local function expect_room(time)
+  if is_tight and time > tonumber(call('HGET', prefix .. BUDGET, 'repaid_by') or 0) then
+    call('HSET', prefix .. BUDGET, 'repaid_by', string.format('%.0f', time))
+  end
+end
+
+-- Must be a script's first write. Gives whether `bytes` fit; if not, and memory is not tight, another call frees more.
+local function make_room(bytes)
+  local trial = redis.pcall('SET', prefix .. DEBT, 0, 'XX')
+  if not trial then return true end
+  if type(trial) ~= 'table' or not trial.err then
+    call('DEL', prefix .. DEBT)
+    call('HDEL', prefix .. BUDGET, 'repaid_by', 'tight')
+    return true
+  end
+  if not string.find(trial.err, 'OOM', 1, true) then call('SET', prefix .. DEBT, 0, 'XX') end -- raises the error
+  write_despite_maxmemory()
+  --include tasks/_evict
+  debt = math.max(0, tonumber(call('GET', prefix .. DEBT) or 0))
+  local wanted = debt + bytes + 32768
+  local freed, has_more, is_awaited = evict(wanted)
+  is_full, is_tight, debt = true, freed < wanted and not has_more, math.max(0, debt - freed)
+  call('SET', prefix .. DEBT, string.format('%.0f', debt))
+  if is_tight then call('HSET', prefix .. BUDGET, 'tight', 1) else call('HDEL', prefix .. BUDGET, 'tight') end
+  if is_awaited then expect_room(now() + 100) end
+  return freed >= wanted
+end
+
+-- For a full Redis, where every script would otherwise measure it anew.
+local function recent_usage()
+  local usage, measured_at = unpack(call('HMGET', prefix .. BUDGET, 'usage', 'measured_at'))
+  if usage and math.abs(real_now() - measured_at) < 1000 then return usage end
+  --include tasks/_usage
+  usage = measure_usage()
+  call('HSET', prefix .. BUDGET, 'usage', usage, 'measured_at', real_now())
+  return usage
+end
+
+local function owes(allowances)
+  local LEAST = 96 * 1024
+  if not is_tight or debt < allowances * LEAST then return false end
+  allowance = allowance or math.max(LEAST, cjson.decode(recent_usage()).total / 64)
+  return debt >= allowances * allowance
+end
+
+local function refusal()
+  return redis.error_reply('GISILA_FULL ' .. recent_usage())
+end

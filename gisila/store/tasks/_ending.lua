@@ -1,0 +1,59 @@
+-- The ways in which a task ends, and all that follows from them. The task is in no lane, and claimed by nobody.
+--include schedules/_outcomes
+--include tasks/_results
+--include tasks/_workflows
+local DAY = 86400000
+local REVOKED_ERROR = {type = 'Revoked', message = 'the task was revoked'}
+
+local function store_result(id, start, value, ttl)
+  if ttl > 0 then store_results(start, ttl, {id, value}, 1, 1) end
+  announce({id}, 1, 1)
+end
+
+-- Frees its dedupe key, and tells its schedule.
+local function conclude(task, state, error, ttl)
+  local header = task.header
+  if header.dedupe then
+    if call('HGET', prefix .. DEDUPE, header.dedupe) == task.id then call('HDEL', prefix .. DEDUPE, header.dedupe) end
+    for _, id in ipairs(call('LRANGE', prefix .. ALIASES .. task.id, 0, -1)) do
+      local alias = load(id)
+      if alias then remove(alias) end
+      store_result(id, '{"state":"pending","holder":', '"' .. task.id .. '"', ttl)
+    end
+    call('DEL', prefix .. ALIASES .. task.id)
+  end
+  if header.schedule then
+    local text = error and error.type .. ': ' .. error.message or ''
+    record_schedule_outcome(header.schedule, header.slot or 0, task.id, state, text)
+  end
+end
+
+local function succeed(task, value, ttl)
+  remove(task)
+  conclude(task, 'success', nil, ttl)
+  store_result(task.id, success_of(task.header.task), value, ttl)
+  advance(task, value)
+end
+
+-- Ends a task and all that waits for it. Results share their error, so it must be one of a few.
+local function end_all(task, state, error, ttl, later_ttl)
+  local fields = '","error":{"type":' .. cjson.encode(error.type) .. ',"message":' .. cjson.encode(error.message)
+  local function end_one(each, lifetime)
+    remove(each)
+    store_result(each.id, '{"state":"' .. state .. '","task":"' .. each.header.task .. fields .. '},"value":', 'null', lifetime)
+    return true
+  end
+  end_one(task, ttl)
+  local count = 1
+  each_follower(task, true, function(follower)
+    count = count + 1
+    return end_one(follower, later_ttl)
+  end)
+  return count
+end
+
+-- Gives how many records went.
+local function end_as_revoked(task, error, ttl, later_ttl)
+  conclude(task, 'revoked', error, ttl)
+  return end_all(task, 'revoked', error, ttl, later_ttl or ttl)
+end

@@ -1,0 +1,54 @@
+-- The rarer parts of an enqueue: _BatchExtras in enqueue.py.
+--include history/_events
+--include tasks/_dedupe
+local STAGING_TIMEOUT = 120000
+local named = {} -- the ids of this batch that callers know, whose records may not be written yet
+
+-- False if the workflow has been given up meanwhile.
+local function extend_staging(workflow, is_first)
+  if not is_first and not tonumber(call('HGET', prefix .. STAGING, workflow) or '') then return false end
+  call('HSET', prefix .. STAGING, workflow, string.format('%.0f', now() + STAGING_TIMEOUT))
+  return true
+end
+
+-- For an id that the caller knows beforehand. Gives the task that this call repeats, if any.
+local function use_id(id, dedupe, run)
+  --include history/_keys
+  --include tasks/_records
+  --include tasks/_results
+  if named[id] then return named[id] end
+  local task = load(id)
+  if task and task.header.s ~= IS_DEAD then return task.header.holder or id end
+  if task then -- the letter stays, under another id
+    local page, renamed = prefix .. PAGE .. task.header.p, sub(id, 1, 100) .. ':' .. table.concat(call('TIME'), '.')
+    call('ZADD', page, call('ZSCORE', page, id), renamed)
+    call('ZREM', page, id)
+    task.rest = task.rest == '\n' and '\n' .. call('HGET', prefix .. PAYLOADS, id) or task.rest
+    call('HDEL', prefix .. PAYLOADS, id)
+    call('HDEL', prefix .. TASKS, id)
+    task.id = renamed
+    save(task)
+  end
+  forget_result(id)
+  call('DEL', prefix .. RUN .. id)
+  local holder = dedupe and dedupe_holder(dedupe)
+  named[id] = holder or id
+  if holder then
+    save({id = id, header = {s = IS_ALIAS, task = run.task, q = '', holder = holder}, rest = '\n\n'})
+    call('RPUSH', prefix .. ALIASES .. holder, id)
+    announce({id}, 1, 1)
+  end
+  return holder
+end
+
+-- Gives whether the message at that position is new, and notes a duplicate in `holders`.
+local function apply_extras(extras, holders, position, id, run)
+  local key = string.format('%.0f', position)
+  local own = extras.messages and extras.messages[key] or {}
+  if own.is_named then holders[key] = use_id(id, own.dedupe, run) else holders[key] = own.dedupe and dedupe_holder(own.dedupe) end
+  if holders[key] then return false end
+  if own.dedupe then hold_dedupe(own.dedupe, id) end
+  if own.fork then call('RPUSH', prefix .. MEMBERS .. own.fork, id) end
+  if extras.events and not run.waits then emit_about('task_sent', id, run.task, run.queue) end
+  return true
+end

@@ -1,0 +1,60 @@
+-- Reading and changing one record. In these functions a `task` is {id, header, rest}.
+--include tasks/_budget
+--include tasks/_states
+local function header_of(record)
+  return cjson.decode(sub(record, 1, string.find(record, '\n', 1, true) - 1))
+end
+
+local function with_state(record, state)
+  return '{"s":"' .. state .. sub(record, 8)
+end
+
+local function whole(id, record)
+  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '') or record
+end
+
+local function is_failed(state)
+  return state == IS_DEAD or state == IS_BLOCKED
+end
+
+local function load(id, record)
+  record = record or call('HGET', prefix .. TASKS, id)
+  if not record then return end
+  local header, rest = header_of(record), sub(record, (string.find(record, '\n', 1, true)))
+  local apart = rest == '\n' and call('HSTRLEN', prefix .. PAYLOADS, id) or 0
+  local bytes = bytes_of(id, #record) + apart
+  return {id = id, header = header, rest = rest, apart = apart, bytes = bytes, was_failed = is_failed(header.s)}
+end
+
+local function account(task, bytes, is_failed_now)
+  local dead = (is_failed_now and bytes or 0) - (task.was_failed and task.bytes or 0)
+  if dead ~= 0 then call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', dead) end
+  grow(bytes - (task.bytes or 0))
+  task.bytes, task.was_failed = bytes, is_failed_now
+end
+
+local function save(task)
+  local header = task.header
+  local state, name, queue = header.s, header.task, header.q
+  header.s, header.task, header.q = nil, nil, nil
+  local others = next(header) and ',' .. sub(cjson.encode(header), 2) or '}'
+  header.s, header.task, header.q = state, name, queue
+  if #task.rest > LARGE_BYTES then
+    call('HSET', prefix .. PAYLOADS, task.id, sub(task.rest, 2))
+    task.rest, task.apart = '\n', #task.rest - 1
+  end
+  local record = '{"s":"' .. state .. '","task":"' .. name .. '","q":"' .. queue .. '"' .. others .. task.rest
+  call('HSET', prefix .. TASKS, task.id, record)
+  account(task, bytes_of(task.id, #record) + (task.apart or 0), is_failed(state))
+end
+
+local function remove(task)
+  call('HDEL', prefix .. TASKS, task.id)
+  if task.rest == '\n' then call('HDEL', prefix .. PAYLOADS, task.id) end
+  if task.header.size then
+    local parts, bytes = unpack(call('HMGET', prefix .. GROUP .. task.id, 'parts', 'bytes'))
+    call('UNLINK', prefix .. GROUP .. task.id)
+    grow(-(bytes or 0) - 60 * (parts or 0))
+  end
+  account(task, 0, false)
+end

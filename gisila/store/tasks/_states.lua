@@ -1,0 +1,31 @@
+-- A record is three parts, joined by newlines: header, input and payload. message.py is the other half.
+--   The header is flat JSON that starts {"s":"<state>","task":"<name>","q":"<queue>". Its values are strings, true,
+--   or integers of at most 14 digits, so that a field which this release does not know survives Lua's JSON.
+--   The input is the JSON of the result before this step, or empty.
+--   The payload is bytes that no script looks into.
+-- Lua copies and hashes all that it touches. So a large record ends after its header, and the rest lies in PAYLOADS.
+-- A claimed task keeps the state of its lane; RUNNING says that it has left it.
+local IS_READY = 'r'
+local IS_URGENT = 'u'
+local IS_HELD = 'h'
+local IS_DELAYED = 'd'
+local IS_WAITING = 'w' -- for an earlier step of its workflow, or for the rest of it to arrive
+local IS_BLOCKED = 'b' -- an earlier step is a dead letter
+local IS_DEAD = 'x'
+local IS_ALIAS = 'a'   -- a duplicate, whose caller knows its id
+local LARGE_BYTES, DELAY_BYTES = 8192, 70
+local match, sub = string.match, string.sub
+
+-- State, task and queue, without decoding.
+local function head_of(record)
+  return match(record, '^{"s":"(.)","task":"([^"]*)","q":"([^"]*)"')
+end
+
+local function is_large(record)
+  return string.find(record, '\n', 1, true) == #record
+end
+
+-- About what Redis allocates for a record and its place in a lane.
+local function bytes_of(id, length)
+  return 2 * #id + length + 45
+end

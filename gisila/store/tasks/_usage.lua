@@ -1,0 +1,54 @@
+-- What takes the room, as JSON for usage.py. Tasks and results are estimated from a sample, which costs writers nothing.
+--include tasks/_buckets
+--include tasks/_states
+local function measure_queues()
+  local queues = {}
+  local function add(record, bytes)
+    local state, _, queue = head_of(record or '')
+    if not state or state == IS_DEAD or state == IS_BLOCKED then return end
+    queues[queue] = (queues[queue] or 0) + bytes
+  end
+  local flat, count = call('HRANDFIELD', prefix .. TASKS, 200, 'WITHVALUES') or {}, call('HLEN', prefix .. TASKS)
+  for i = 1, #flat, 2 do
+    local delay = head_of(flat[i + 1]) == IS_DELAYED and DELAY_BYTES or 0
+    add(flat[i + 1], (bytes_of(flat[i], #flat[i + 1]) + delay) * count * 2 / #flat)
+  end
+  local large, large_count = call('HRANDFIELD', prefix .. PAYLOADS, 200) or {}, call('HLEN', prefix .. PAYLOADS)
+  for _, id in ipairs(large) do
+    add(call('HGET', prefix .. TASKS, id), call('HSTRLEN', prefix .. PAYLOADS, id) * large_count / #large)
+  end
+  return queues
+end
+
+local function measure_results()
+  local count, bytes, oldest = call('ZCARD', prefix .. BUCKET_AGES), 0, nil
+  local sampled = math.min(count, 16)
+  for i = 0, sampled - 1 do
+    local rank = math.floor(i * count / sampled)
+    local key = prefix .. BUCKET .. call('ZRANGE', prefix .. BUCKET_AGES, rank, rank)[1]
+    local flat = call('HRANDFIELD', key, 100, 'WITHVALUES') or {}
+    local weight = #flat > 0 and call('HLEN', key) * 2 / #flat
+    for j = 2, #flat, 2 do
+      local stored_at, has_expired, _, _, apart = parse_entry(flat[j])
+      bytes = bytes + (bytes_of_entry(flat[j], not has_expired and apart) * weight + 600 / #flat) * count / sampled
+      if not has_expired then oldest = math.min(oldest or stored_at, stored_at) end
+    end
+  end
+  return bytes, oldest
+end
+
+local function measure_usage()
+  local tasks, largest_queue, largest = 0, '', 0
+  for queue, bytes in pairs(measure_queues()) do
+    tasks = tasks + bytes
+    if queue ~= '' and bytes > largest then largest_queue, largest = queue, bytes end
+  end
+  local results, oldest = measure_results()
+  local letters, dead = unpack(call('HMGET', prefix .. DEAD_TOTALS, 'letters', 'bytes'))
+  dead = math.max(0, tonumber(dead or 0))
+  return string.format(
+    '{"now":%.0f,"total":%.0f,"tasks":%.0f,"largest_queue":"%s","largest_queue_bytes":%.0f,"dead":%.0f,' ..
+    '"letters":%.0f,"results":%.0f,"oldest_result":%.0f,"evicted_until":%.0f}',
+    real_now(), tasks + dead + results, tasks, largest_queue, largest, dead,
+    tonumber(letters or 0), results, oldest or 0, tonumber(call('HGET', prefix .. BUDGET, 'evicted_until') or 0))
+end

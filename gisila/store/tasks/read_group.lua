@@ -1,0 +1,3 @@
+-- ARGV: group, fields...
+-- Reply: their values
+return call('HMGET', prefix .. GROUP .. ARGV[2], unpack(ARGV, 3))

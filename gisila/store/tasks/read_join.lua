@@ -1,3 +1,0 @@
--- ARGV: group id, fields...
--- Reply: their values
-return call('HMGET', prefix .. JOIN .. ARGV[2], unpack(ARGV, 3))

@@ -1,0 +1,66 @@
+"""What takes the room in Redis, and how to free it. _budget.lua has the rules."""
+
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from gisila.store.request import Op, Script
+
+_USAGE = Script("tasks/usage")
+
+
+class Usage(Struct):
+    """In bytes. Tasks and results are estimates."""
+
+    now: int  # this and the other times are on Redis's real clock
+    total: int
+    tasks: int
+    largest_queue: str
+    largest_queue_bytes: int
+    dead: int
+    letters: int
+    results: int
+    oldest_result: int  # zero: there is none
+    evicted_until: int  # when the last result that had to go early was stored; zero if none has
+
+    @property
+    def results_reach(self) -> int | None:
+        """From when on no result has gone early. None if there are no results and none has."""
+        return max(self.oldest_result, self.evicted_until) or None
+
+    def describe(self) -> str:
+        largest = f" ({size(self.largest_queue_bytes)} in the queue {self.largest_queue})" if self.largest_queue else ""
+        return (
+            f"unfinished tasks take about {size(self.tasks)}{largest}, "
+            f"dead letters {size(self.dead)} and results {size(self.results)}"
+        )
+
+    def remedy(self, used_memory: int = 0) -> str:
+        """`used_memory` is that of the whole Redis, if it is known."""
+        if self.total < max(used_memory / 2, 1 << 19):
+            return "Most of its memory is not this namespace's: free it there, or give Redis more"
+        if self.dead > self.tasks:
+            return "`gisila dead replay --all` or `gisila dead discard --all` frees the dead letters"
+        return f"Workers free it as they drain the queues, or `gisila purge {self.largest_queue or 'QUEUE'}` at once"
+
+
+class StoredUsage(NamedTuple):
+    usage: Usage
+    capacity: int  # what the namespace held when Redis last had no room for more; zero if that has not happened
+    is_tight: bool  # at the last write, Redis was full and had no results left to give up
+
+
+decode_usage = msgspec.json.Decoder(Usage).decode
+
+
+def read_usage() -> Op[StoredUsage]:
+    usage, when_full, is_tight = yield _USAGE()
+    return StoredUsage(decode_usage(usage), decode_usage(when_full).total if when_full else 0, bool(is_tight))
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if count >= scale:
+            return f"{count / scale:.{int(count < 10 * scale)}f} {unit}"
+    return f"{count:.0f} B"

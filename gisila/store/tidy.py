@@ -1,0 +1,13 @@
+"""What only time makes necessary: old dead letters, abandoned workflows, unused queues and the routes of the gone."""
+
+from gisila.store.request import Op, Script
+
+_MOST_ROUNDS = 20  # the caller has other work, and comes again within seconds
+_TIDY = Script("tidy")
+
+
+def tidy() -> Op[None]:
+    """Anyone may call this, as often as they like."""
+    for _ in range(_MOST_ROUNDS):
+        if not (yield _TIDY()):
+            return

@@ -1,0 +1,46 @@
+--include tasks/_dead
+--include tasks/_revoke
+--include workers/_workers
+-- Gives the task, or nil if the worker does not hold it.
+local function unclaim(worker, queue, id)
+  if call('SREM', claimed_key(worker, queue), id) == 0 then return end
+  call('HDEL', prefix .. RUNNING, id)
+  local task = load(id)
+  local is_revoked = call('SREM', prefix .. REVOKED, id) == 1
+  if task then task.is_revoked = is_revoked end
+  return task
+end
+
+-- False removes a field.
+local function change(task, changes)
+  for field, value in pairs(changes or {}) do task.header[field] = value or nil end
+  if owes(0.5) then task.header.note = nil end
+end
+
+-- Applies a Transition, if the worker still holds its task.
+local function apply(worker, transition)
+  local id, queue, to = transition.id, transition.queue, transition.to
+  if to == 'claimed' then
+    local task = call('SISMEMBER', claimed_key(worker, queue), id) == 1 and load(id)
+    if not task then return end
+    change(task, transition.changes)
+    return save(task)
+  end
+  local task = unclaim(worker, queue, id)
+  if not task then return end
+  change(task, transition.changes)
+  if transition.refund then call('ZREM', prefix .. RATE .. task.header.task, id) end
+  if to == 'success' then
+    succeed(task, transition.value, transition.ttl or 0)
+  elseif to == 'failure' then
+    fail(task, transition.letter)
+  elseif to == 'revoked' then
+    end_as_revoked(task, transition.error, transition.ttl or 0, DAY)
+  elseif task.is_revoked then
+    end_unclaimed(task)
+  elseif to == 'head' then
+    push_to_head(task)
+  else
+    requeue(task, transition.delay)
+  end
+end
