@@ -35,6 +35,7 @@ COMMANDS = {
     "purge": "Revoke everything that waits in a queue.",
     "dead": "List, show, replay or discard dead letters.",
     "rose": "Serve the web dashboard.",
+    "migrate": "Bring a namespace to this release's stored format.",
 }
 
 
