@@ -1,7 +1,8 @@
 """A producer and a worker reduced to their calls on the store, with a clock that the test moves."""
 
+from gisila import outcomes
 from gisila.ids import new_task_id
-from gisila.message import Payload, decode_record, encode, header_of, new_id
+from gisila.message import Failure, Payload, decode_record, encode, header_of, new_id
 from gisila.outcomes import Claimed
 from gisila.store.request import Request
 from gisila.store.tasks.demand import read_demand
@@ -13,6 +14,7 @@ from gisila.transition import Destination, Extras
 from tests.support.recording import alone
 
 START = 1_800_000_000_000
+FAILURE = Failure("Boom", "it broke")
 
 
 class Clock:
@@ -21,15 +23,16 @@ class Clock:
         store.clock = lambda: self.now
 
 
-def outgoing(args, queue="q", task="t", delay=0, kwargs=None, **fields):
+def outgoing(args, queue="q", task="t", delay=0, kwargs=None, task_id=None, **fields):
     """`fields` are those of the header."""
     body = header_of(fields) + encode(Payload(args, kwargs or {}))
-    return (
-        Destination(queue, task, delay),
-        new_task_id(),
-        body,
-        Extras(fields["dedupe"]) if "dedupe" in fields else None,
-    )
+    extras = Extras(fields.get("dedupe"), is_named=bool(task_id)) if task_id or "dedupe" in fields else None
+    return Destination(queue, task, delay), task_id or new_task_id(), body, extras
+
+
+def send(store, message):
+    """Gives its id, or that of the task which it repeats."""
+    return store.run_sync(Delivery([message]).send()).get(0, message[1])
 
 
 def put(store, count=1, queue="q", task="t", delay=0, **fields):
@@ -81,6 +84,9 @@ class Claimer:
 
     def settle(self, *transitions):
         self.take(0, transitions=transitions)
+
+    def fail(self, claimed, failure=FAILURE, ttl=60_000):
+        self.settle(*(outcomes.failed(each, "failed", failure, ttl) for each in claimed))
 
     def renew(self, number=1, counters=None):
         return self.store.run_sync(leases.renew(self.id, number, leases.Activity(), counters or {}))

@@ -7,8 +7,9 @@ from gisila.entry import MirroredEntry
 from gisila.operating.status import read_status
 from gisila.operating.tasks import read_details
 from gisila.store.history import runs, samples
+from gisila.store.schedules.browse import failing_schedules
 from gisila.store.schedules.mirror import mirror_schedules
-from gisila.store.tasks import browse
+from gisila.store.tasks import browse, dead
 from gisila.store.tasks.demand import read_demand
 from tests.store.actors import Claimer, put
 from tests.support.desk import Desk
@@ -25,7 +26,7 @@ def test_a_namespace_can_be_looked_into(store):
     )
     with desk.working(), desk.beating():
         [failed] = desk.fail("no stamp")
-        eventually_sync(lambda: run(browse.failing_schedules()) == ["resource/a"])
+        eventually_sync(lambda: run(failing_schedules()) == ["resource/a"])
     large, delayed = desk.echo.delay_sync("x" * 5000), desk.add.apply_async_sync([1], countdown=60)
     run(samples.take_samples())
 
@@ -34,7 +35,7 @@ def test_a_namespace_can_be_looked_into(store):
         ("default", 1, 0),
         ("mail", 0, 2),
     ]
-    assert {letter.error.message for letter in run(browse.dead_summaries())} == {"no stamp", "x"}
+    assert {letter.error.message for letter in run(dead.all_summaries())} == {"no stamp", "x"}
     assert failed in [each.id for each in run(runs.newest_runs(5, "mail.send"))]
     assert run(read_details(large.id)).message.args == ["x" * 5000]
     [ready], [later] = run(browse.next_waiting(["default"], 5, 5))["default"]

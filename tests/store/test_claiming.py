@@ -1,15 +1,13 @@
 import threading
 import time
 
-from gisila.settlement import Destination
-
 from gisila import outcomes
-from gisila.message import Failure, Message, new_id
+from gisila.message import Failure, Payload, encode
 from gisila.store.tasks import control, results
-from gisila.store.tasks.enqueue import Delivery, Extras
+from gisila.store.tasks.enqueue import Delivery
 from gisila.store.workers import catalog
 from gisila.store.workers.exchange import Gate
-from tests.store.actors import START, Claimer, Clock, demand, ids, put, state
+from tests.store.actors import START, Claimer, Clock, demand, ids, outgoing, put, send, state
 
 
 def test_messages_are_claimed_in_order_and_only_as_many_as_asked(store):
@@ -29,12 +27,12 @@ def test_one_exchange_finishes_a_batch_and_claims_the_next(store):
 
 
 def test_a_payload_comes_back_byte_for_byte(store):
-    message = Message(new_id(), "t", [2**70, 0.1234567890123456, [], {}, 'é"\\\n\0'])
-    store.run_sync(Delivery([(Destination("q", "t"), message.body())]).send())
+    args = [2**70, 0.1234567890123456, [], {}, 'é"\\\n\0']
+    send(store, outgoing(args))
     worker = Claimer(store)
     [first] = worker.take(1)
-    [again] = worker.take(1, settlements=[outcomes.retried(first, Failure("E", ""), 0)])
-    assert again.raw.startswith(message.body())
+    [again] = worker.take(1, transitions=[outcomes.retried(first, Failure("E", ""), 0)])
+    assert again.raw.endswith(b"\n\n" + encode(Payload(args)))
 
 
 def test_more_messages_than_one_script_takes(store):
@@ -79,7 +77,7 @@ def test_an_idle_worker_is_woken_by_an_enqueue(store):
 
 
 def test_a_resent_enqueue_adds_nothing(store):
-    delivery = Delivery([(Destination("q", "t"), Message(new_id(), "t").body())])
+    delivery = Delivery([outgoing([])])
     request = next(delivery.send())
 
     def resend():
@@ -97,24 +95,22 @@ def test_a_resent_exchange_changes_nothing_and_lists_what_is_held(store):
     worker = Claimer(store)
     [first] = worker.take(1)
     retry = [outcomes.retried(first, Failure("E", ""), 0)]
-    lost = worker.take(3, settlements=retry)
-    assert sorted(ids(worker.take(3, settlements=retry, resend=True))) == sorted(ids(lost))
+    lost = worker.take(3, transitions=retry)
+    assert sorted(ids(worker.take(3, transitions=retry, resend=True))) == sorted(ids(lost))
     assert worker.claim.lists_all
     assert (demand(store).ready, demand(store).running) == (0, 3)
 
 
 def test_a_dedupe_key_is_held_until_the_final_outcome(store):
-    def send():
-        message = Message(new_id(), "t", dedupe="t|k")
-        delivery = Delivery([(Destination("q", "t"), message.body())], Extras({message.id: "t|k"}))
-        return store.run_sync(delivery.send()).get(message.id, message.id)
+    def call():
+        return send(store, outgoing([], dedupe="t|k"))
 
-    first, worker = send(), Claimer(store)
+    first, worker = call(), Claimer(store)
     [claimed] = worker.take(5)
-    [claimed] = worker.take(5, settlements=[outcomes.retried(claimed, Failure("E", ""), 0)])
-    assert send() == first
+    [claimed] = worker.take(5, transitions=[outcomes.retried(claimed, Failure("E", ""), 0)])
+    assert call() == first
     worker.settle(outcomes.succeeded(claimed, b"1", 0))
-    assert send() != first
+    assert call() != first
 
 
 def test_a_message_with_no_queue_goes_where_workers_published_its_task(store):
@@ -157,15 +153,26 @@ def test_pauses_are_stored(store):
     assert ids(worker.take(5)) == in_paused_queue + of_paused_task
 
 
-def test_a_revoked_message_reaches_a_worker_at_once_wherever_it_waited(store):
+def test_a_revoked_task_ends_at_once_wherever_it_waited(store):
     worker = Claimer(store, gates={"limited": Gate(permits=0)})
     waiting = put(store, task="limited") + put(store, delay=10**9)
     worker.take(5)
     waiting += put(store)
     assert store.run_sync(control.revoke(*waiting))
     assert {state(store, each) for each in waiting} == {"revoked"}
-    assert sorted(ids(worker.take(5))) == sorted(each.decode() for each in worker.claim.revoked) == sorted(waiting)
-    assert (demand(store).delayed, demand(store).held) == (0, {})
+    assert (demand(store).ready, demand(store).delayed, demand(store).held) == (0, 0, {})
+    assert Claimer(store).take(5) == []
+
+
+def test_a_claim_passes_over_more_revoked_tasks_than_one_script_looks_at(store):
+    first, *revoked, last = put(store, 1500)
+    store.run_sync(control.revoke(*revoked))
+    worker = Claimer(store)
+    assert demand(store).ready == 2
+    claimed = worker.take(5)
+    while worker.claim.wake_at:
+        claimed += worker.take(5)
+    assert (ids(claimed), demand(store).ready) == ([first, last], 0)
 
 
 def test_a_watcher_is_told_of_a_result(store):

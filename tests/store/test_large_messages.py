@@ -1,15 +1,14 @@
-"""A large message's body is stored apart from the queue. It must arrive whole by every way, and leave with its task."""
+"""A large payload is stored apart from its record. It must arrive whole by every way, and leave with its task."""
 
 import pytest
-from gisila.settlement import Settlement
-from gisila.store.tasks.purge import purge
 
 from gisila import outcomes
-from gisila.message import Failure, State, encode
+from gisila.message import Failure, encode
 from gisila.store.tasks import browse, control, dead
 from gisila.store.tasks.results import inspect_task, watch
 from gisila.store.workers.exchange import Gate
-from tests.store.actors import START, Claimer, Clock, bodies, command, demand, ids, put
+from gisila.transition import Transition
+from tests.store.actors import START, Claimer, Clock, command, demand, ids, payloads, put
 
 FLAKY = Failure("Flaky", "")
 
@@ -22,7 +21,7 @@ def kwargs(request):
 def test_it_keeps_its_place_and_its_stamps(store, kwargs):
     clock = Clock(store)
     sent = [*put(store, kwargs=kwargs), *put(store), *put(store, kwargs=kwargs, delay=500)]
-    assert bodies(store) == {sent[0], sent[2]}
+    assert payloads(store) == {sent[0], sent[2]}
     clock.now += 500
     assert demand(store).oldest_wait == 500
     worker = Claimer(store)
@@ -33,21 +32,18 @@ def test_it_keeps_its_place_and_its_stamps(store, kwargs):
         (sent[2], kwargs, START, START + 500),
     ]
     assert {each.raw for each in worker.take(10, resend=True)} == {each.raw for each in claimed}
-    worker.take(0, succeeded=claimed[:2], settlements=[outcomes.succeeded(claimed[2], b"7", 0)])
-    assert not bodies(store)
+    worker.take(0, succeeded=claimed[:2], transitions=[outcomes.succeeded(claimed[2], b"7", 0)])
+    assert not payloads(store)
 
 
 def _fail_and_replay(worker, claimed):
-    settlement = outcomes.unsuccessful(claimed, State.FAILURE, FLAKY, 0, 0)
-    settlement.dead_letter = outcomes.dead_letter(claimed.message.id, "t", "q", claimed.raw, "failed", FLAKY, START)
-    worker.settle(settlement)
-    assert not bodies(worker.store)
+    worker.fail([claimed])
     assert worker.store.run_sync(dead.replay([claimed.message.id])) == 1
 
 
 def _keep_and_crash(worker, claimed):
     claimed.message.note = "kept"
-    worker.settle(Settlement(claimed.message.id, "q", keep=encode(claimed.message).decode()))
+    worker.settle(Transition(claimed.message.id, "q", "claimed", {"note": "kept"}))
     assert worker.store.run_sync(inspect_task(claimed.message.id)).message == claimed.message
     worker.recover(only_if_expired=False)
 
@@ -72,20 +68,23 @@ def test_it_comes_back_whole(store, kwargs, way):
     [again] = second.take(1)
     assert (again.message.kwargs, (again.message.retries, again.message.deliveries)) == (kwargs, counts)
     second.take(0, succeeded=[again])
-    assert not bodies(store)
+    assert not payloads(store)
 
 
 @pytest.mark.parametrize("way", ["seized", "returned"])
-def test_one_that_comes_back_small_leaves_no_body(store, way):
+def test_one_whose_header_shrinks_stays_whole_and_leaves_no_payload(store, way):
     worker, [task_id] = Claimer(store), put(store, note="x" * 9000)
-    [claimed] = worker.take(1)
-    assert bodies(store) == {task_id}
+    worker.take(1)
+    assert payloads(store) == {task_id}
     if way == "seized":
         worker.recover(only_if_expired=False)
     else:
-        claimed.message.note = ""
-        worker.settle(Settlement(task_id, "q", keep=encode(claimed.message).decode(), returns=True))
-    assert (bodies(store), ids(Claimer(store).take(1))) == (set(), [task_id])
+        worker.settle(Transition(task_id, "q", "head", {"note": False}))
+    other = Claimer(store)
+    [again] = other.take(1)
+    assert (again.message.id, again.message.args, len(again.raw) < 200) == (task_id, [0], True)
+    other.take(0, succeeded=[again])
+    assert not payloads(store)
 
 
 def test_it_can_be_held_looked_at_revoked_and_purged(store, kwargs):
@@ -93,13 +92,12 @@ def test_it_can_be_held_looked_at_revoked_and_purged(store, kwargs):
     held, revoked = put(store, 2, kwargs=kwargs)
     assert worker.take(2) == []
     [ready], [delayed] = put(store, kwargs=kwargs), put(store, kwargs=kwargs, delay=60_000)
-    assert [run(inspect_task(each)).message.kwargs for each in (held, delayed)] == [kwargs, kwargs]
-    assert encode(kwargs) in run(browse.find_ready(ready))[1]
+    assert [run(inspect_task(each)).message.kwargs for each in (held, ready, delayed)] == [kwargs] * 3
     for [shown] in run(browse.next_waiting(["q"], 5, 5))["q"]:
         assert ('"kwargs":{"text":"é' in shown.text, shown.is_whole, bool(shown.due)) == (True, False, True)
     run(control.revoke(revoked))
-    assert run(purge("q")) == 4
-    assert not bodies(store)
+    assert run(control.purge("q")) == 3
+    assert not payloads(store)
 
 
 def test_a_claim_takes_a_few_megabytes_and_leaves_the_rest_in_order(store):
@@ -117,10 +115,10 @@ def test_large_results_are_read_a_few_megabytes_at_a_time(store):
     assert store.run_sync(watch("inbox", [])) == {}
 
 
-def test_an_ack_of_a_claim_that_redis_lost_leaves_the_body_for_the_rerun(store, kwargs):
-    put(store, kwargs=kwargs)
-    worker, [ticket] = Claimer(store), command(store, "LRANGE", "ready:q", 0, -1)
+def test_an_ack_of_a_claim_that_redis_lost_leaves_the_payload_for_the_rerun(store, kwargs):
+    [task_id], worker = put(store, kwargs=kwargs), Claimer(store)
     claimed = worker.take(1)
     command(store, "DEL", f"claimed:{worker.id}|q")
-    command(store, "LPUSH", "ready:q", ticket)
+    command(store, "DEL", "running")
+    command(store, "LPUSH", "ready:q", task_id)
     assert [each.raw for each in worker.take(1, succeeded=claimed)] == [claimed[0].raw]

@@ -53,7 +53,7 @@ def test_handing_back_is_no_crash(store):
     assert {(each.message.deliveries, each.message.crashes) for each in Claimer(store).take(1000)} == {(2, 0)}
 
 
-def test_a_settlement_for_a_message_that_is_not_held_does_nothing(store):
+def test_a_transition_for_a_message_that_is_not_held_does_nothing(store):
     put(store)
     holder, other = Claimer(store), Claimer(store)
     [claimed] = holder.take(1)
