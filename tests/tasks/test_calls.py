@@ -8,7 +8,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gisila import ArgumentError, GisilaQueue, ResultTimeout, StoreUnavailable, TaskFailed, TaskRevoked, group
+from gisila import (
+    ArgumentError,
+    GisilaQueue,
+    ResultExpired,
+    ResultTimeout,
+    StoreUnavailable,
+    TaskFailed,
+    TaskRevoked,
+    group,
+)
 from gisila.store.tasks import results
 from gisila.store.tasks.demand import read_demand
 from tests.support.redis_server import free_port
@@ -167,10 +176,14 @@ async def test_results_expire_and_can_be_forgotten(app, add, raw_redis):
     async with running(app):
         kept, expiring = await add.delay(1, 2), await brief.delay()
         await kept.get(10)
-    assert 24 * 3600 - 120 < raw_redis.ttl(f"{{{app.namespace}}}:result:{kept.id}") <= 24 * 3600
+    (bucket,) = raw_redis.keys(f"{{{app.namespace}}}:results:{kept.id[16:]}")
+    assert 24 * 3600 - 120 < raw_redis.ttl(bucket) <= 26 * 3600
     await kept.forget()
     assert await kept.state() == "pending"
     await eventually(lambda: expiring.state_sync() == "pending")
+    for gone in (kept, expiring):
+        with pytest.raises(ResultExpired):
+            await gone.get(10)
 
 
 async def test_with_results_off_nothing_is_stored_and_get_says_so(redis_url, namespace, raw_redis):
@@ -264,8 +277,8 @@ def test_bad_options_are_refused(app, add, options, words):
 def test_bad_names_and_ids_are_refused(app):
     with pytest.raises(ArgumentError, match="task name"):
         app.send_sync('a","task":"b')
-    with pytest.raises(ArgumentError, match="32 hexadecimal"):
-        app.result("nonsense")
+    with pytest.raises(ArgumentError, match="1 to 128 letters"):
+        app.result("no sense")
 
 
 def test_one_bad_call_in_a_bulk_sends_none(app, add):

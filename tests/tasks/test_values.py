@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
-from gisila.message import decode_message
+from gisila.message import decode_message, encode
 from gisila.store.tasks.demand import read_demand
 from tests.support.workers import running
 
@@ -240,4 +240,4 @@ def test_any_value_is_refused_or_arrives_unchanged(value):
         message = GisilaQueue.from_env().build_message("t", [value], None)
     except ArgumentError:
         return
-    assert repr(decode_message(message.body() + b"}").args) == repr([value])
+    assert repr(decode_message(encode(message)).args) == repr([value])

@@ -41,7 +41,8 @@ async def outcome(app, workflow):
 
 
 def leftovers(raw_redis, app):
-    return [key for kind in ("join", "sequel", "large") for key in raw_redis.keys(f"{{{app.namespace}}}:{kind}:*")]
+    kinds = ("tasks", "payloads", "group:*", "members:*", "stag*", "stale", "revoked")
+    return [key for kind in kinds for key in raw_redis.keys(f"{{{app.namespace}}}:{kind}")]
 
 
 async def test_a_chain_passes_each_result_on(app, tasks):
@@ -86,7 +87,6 @@ async def test_a_long_chain_fails_to_its_end_and_is_resumed_by_a_replay(app, tas
             await sent.get(30)
         assert "ZeroDivisionError" in caught.value.traceback
         assert [await step.state() for step in sent.steps] == ["success"] * 101 + ["failure"] * 102
-        assert leftovers(raw_redis, app) == []
         assert await app.replay(sent.steps[101].id) == 1
         assert await sent.get(30) == 150
     assert leftovers(raw_redis, app) == []
@@ -98,17 +98,16 @@ async def test_a_long_chain_that_is_stopped_leaves_nothing(app, tasks, raw_redis
         sent = await long_chain(tasks, tasks.add.sig(0).set(countdown=3600)).apply()
         await eventually(lambda: sent.steps[101].state_sync() == "scheduled")
         await (sent.revoke() if how == "revoke" else app.purge("default"))
-        await eventually(lambda: not (leftovers(raw_redis, app) or raw_redis.exists(f"{{{app.namespace}}}:revoked")))
+        await eventually(lambda: not leftovers(raw_redis, app))
     assert [await step.state() for step in sent.steps] == ["success"] * 101 + ["revoked"] * 102
 
 
-async def test_long_chains_are_ended_one_to_a_script(app, tasks, raw_redis):
+async def test_purging_long_chains_takes_several_short_scripts(app, tasks, raw_redis):
     sent = [await long_chain(tasks, tasks.add.sig(0)).apply() for _ in range(5)]
     await tasks.add.delay_many([(1, 1)] * 600)
     calls = record_calls(app.store)
     assert await app.purge("default") == 605
-    settlements = [call.request.args[4] for call in calls if call.script == "exchange"]
-    assert [each.count(b'"sequel"') for each in settlements if each] == [1] * 5
+    assert sum(call.script == "purge" for call in calls) >= 3
     assert ([await each.state() for each in sent], leftovers(raw_redis, app)) == (["revoked"] * 5, [])
 
 
@@ -156,13 +155,23 @@ async def test_a_step_must_be_able_to_restore_the_result_before_it(app):
     assert await outcome(app, chord([day.sig()], years.sig()) | untyped.sig()) == [2030]
 
 
-async def test_too_much_data_for_a_group_fails_that_workflow_alone(app, tasks, raw_redis):
-    big = app.task("big", lambda *_: "x" * 3_000_000, results=False)
+@pytest.mark.parametrize("direction", ["into", "out of"])
+async def test_too_much_data_for_a_group_makes_a_dead_letter_that_names_the_limit(
+    app, tasks, raw_redis, caplog, direction
+):
+    big = app.task("big", lambda *_: "x" * 100_000, results=False)
+    members = [big.sig()] * 400
+    workflow = big.sig() | group(members) if direction == "into" else chord(members, big.sig())
     async with running(app):
-        for workflow in (big.sig() | group([big.sig()] * 12), group([big.sig()] * 12)):
-            with pytest.raises(TaskFailed, match=r"GroupTooLarge.*32 MiB"):
-                await (await workflow.apply()).get(60)
+        sent = await workflow.apply()
+        await eventually(app.dead_letters)
+        with pytest.raises(TaskFailed, match=r"GroupTooLarge.*32 MiB"):
+            await app.result(sent.id).get(60)
         assert await (await tasks.add.delay(1, 1)).get(30) == 2
+    (letter,) = await app.dead_letters()
+    assert "32 MiB" in letter.error.message
+    assert "32 MiB" in caplog.text
+    await app.discard(letter.id)
     assert leftovers(raw_redis, app) == []
 
 
@@ -187,8 +196,25 @@ async def test_a_failed_step_fails_what_waits_on_it(app, tasks, raw_redis):
         await sent.steps[0].get(10)
     assert "in fail" in caught.value.traceback
     assert [await step.state() for step in sent.steps] == ["success"] + ["failure"] * 4
-    assert (tasks.calls, leftovers(raw_redis, app)) == ([(1, 1)], [])
-    assert [letter.task for letter in await app.dead_letters()] == ["fail"]
+    (letter,) = await app.dead_letters()
+    assert (letter.task, await app.discard(letter.id)) == ("fail", 1)
+    assert (tasks.calls, leftovers(raw_redis, app), await sent.state()) == ([(1, 1)], [], "failure")
+
+
+async def test_replaying_the_failed_members_of_a_chord_resumes_it(app, tasks, raw_redis):
+    broken = {1, 3}
+    member = app.task("member", lambda number: number // (number not in broken))
+    async with running(app):
+        sent = await chord([member.sig(n) for n in range(5)], tasks.total.sig()).apply()
+        await eventually(lambda: len(app.dead_letters_sync()) == 2)
+        broken.clear()
+        assert await app.replay(sent.steps[1].id) == 1
+        assert await sent.steps[1].get(10) == 1
+        with pytest.raises(TaskFailed):
+            await sent.get(10)
+        assert await app.replay(sent.steps[3].id) == 1
+        assert await sent.get(10) == 10
+    assert (tasks.calls, leftovers(raw_redis, app)) == ([[0, 1, 2, 3, 4]], [])
 
 
 async def test_replaying_a_failed_step_resumes_its_chain(app, tasks):
@@ -210,7 +236,6 @@ async def test_revoking_ends_the_whole_workflow(app, tasks, raw_redis, how):
         with pytest.raises(TaskRevoked):
             await sent.get(10)
         await eventually(lambda: not leftovers(raw_redis, app))
-        await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:revoked"))
     assert tasks.calls in ([], [(1, 1)])
 
 

@@ -8,10 +8,15 @@ local function measure_queues()
     if not state or state == IS_DEAD or state == IS_BLOCKED then return end
     queues[queue] = (queues[queue] or 0) + bytes
   end
-  local flat, count = call('HRANDFIELD', prefix .. TASKS, 200, 'WITHVALUES') or {}, call('HLEN', prefix .. TASKS)
-  for i = 1, #flat, 2 do
-    local delay = head_of(flat[i + 1]) == IS_DELAYED and DELAY_BYTES or 0
-    add(flat[i + 1], (bytes_of(flat[i], #flat[i + 1]) + delay) * count * 2 / #flat)
+  local count, records, read = call('HLEN', prefix .. TASKS), {}, 0
+  local ids = call('HRANDFIELD', prefix .. TASKS, 200) or {}
+  for i, id in ipairs(ids) do
+    records[i] = call('HGET', prefix .. TASKS, id)
+    read = read + #records[i]
+    if read > 256 * 1024 then break end -- Lua's copies count against maxmemory
+  end
+  for i, record in ipairs(records) do
+    add(record, (bytes_of(ids[i], #record) + (head_of(record) == IS_DELAYED and DELAY_BYTES or 0)) * count / #records)
   end
   local large, large_count = call('HRANDFIELD', prefix .. PAYLOADS, 200) or {}, call('HLEN', prefix .. PAYLOADS)
   for _, id in ipairs(large) do

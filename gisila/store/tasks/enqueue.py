@@ -19,7 +19,7 @@ MAX_BATCH_MESSAGES = 1000
 MAX_BATCH_BYTES = 1 << 20
 MAX_BATCH_RUNS = 150  # some managed services refuse a command with 4,000 arguments
 CANNOT_WAIT = -1  # as a depth: the tasks are taken, however full Redis is
-_HANDLER_SHARE = 4  # a handler's batch may go past maxmemory, so it is smaller by so much
+_HANDLER_BATCH = 250, 1 << 16  # it may go past maxmemory, so it is smaller
 _LARGE_BYTES = 8192  # as in _states.lua
 _ROOM_WAIT = 0.1
 _RETRIES_BEFORE_RESTAGING = 10
@@ -146,8 +146,7 @@ class Delivery:
 
 def batch_limits(is_from_handler: bool) -> tuple[int, int]:
     """The most messages, and the bytes at which a batch takes no more."""
-    share = _HANDLER_SHARE if is_from_handler else 1
-    return MAX_BATCH_MESSAGES // share, MAX_BATCH_BYTES // share
+    return _HANDLER_BATCH if is_from_handler else (MAX_BATCH_MESSAGES, MAX_BATCH_BYTES)
 
 
 def fits_one_batch(messages: Sequence[Outgoing]) -> bool:

@@ -1,0 +1,94 @@
+import asyncio
+
+import pytest
+
+from gisila import ResultExpired, chord
+from gisila.store.memory import read_memory
+from gisila.store.tasks.results import watch
+from tests.support.waiting import eventually
+from tests.support.workers import running
+
+
+@pytest.fixture
+def flood(small):
+    """Runs tasks whose results take so many megabytes, and gives them in order."""
+
+    @small.app.task("report")
+    async def report(number):
+        return "x" * 900
+
+    async def flood(megabytes):
+        sent = []
+        for _ in range(megabytes):
+            sent += await report.delay_many([(n,) for n in range(1000)])
+            await sent[-1].get(30)
+        return sent
+
+    return flood
+
+
+async def test_work_goes_on_when_results_fill_redis_and_the_oldest_go(small, flood):
+    async with running(small.app):
+        sent = await flood(20)
+    with pytest.raises(ResultExpired, match="gisila status"):
+        await sent[0].get(10)
+    kept = [each.state_sync() == "success" for each in sent[::250]]
+    assert kept[:48] == [False] * 48
+    assert kept[-12:] == [True] * 12
+    memory = await small.app.store.run(read_memory())
+    assert (memory.are_results_evicted, memory.is_full) == (True, False)
+    assert memory.usage.now - 120_000 < memory.usage.results_reach < memory.usage.now
+    small.assert_within_budget()
+
+
+async def test_no_result_goes_while_there_is_room(small, flood):
+    async with running(small.app):
+        sent = await flood(3)
+    assert await asyncio.gather(*(each.get(10) for each in sent)) == ["x" * 900] * 3000
+
+
+async def test_a_workflow_keeps_the_results_that_it_needs(small, flood):
+    app = small.app
+    part, total = app.task("part", lambda number: number), app.task("total", lambda parts: sum(parts))
+    async with running(app):
+        sent = await chord([part.sig(1), part.sig(2).set(queue="late")], total.sig()).apply()
+        await sent.steps[0].get(10)
+        await flood(10)
+        assert await sent.steps[0].state() == "pending"
+        async with running(app, queues=["late"]):
+            assert await sent.get(10) == 3
+
+
+async def test_a_result_stays_for_a_caller_that_waits(small, flood):
+    app = small.app
+    sent = await app.task("answer", lambda: 42).delay()
+    assert await app.store.run(watch("slow", [sent.id])) == {}  # a caller that is then too busy to collect
+    for key in small.client.keys("*:wait*"):
+        small.client.persist(key)
+    async with running(app):
+        await eventually(lambda: sent.state_sync() == "success")
+        flooded = await flood(10)
+    assert (await flooded[0].state(), await sent.get(10)) == ("pending", 42)
+
+
+async def test_a_result_of_none_takes_at_most_50_bytes(small):
+    @small.app.task("nothing")
+    async def nothing():
+        pass
+
+    async def used_after(count):
+        for _ in range(count // 1000):
+            await (await nothing.delay_many([()] * 1000))[-1].get(30)
+        return sum(small.client.memory_usage(key, samples=0) or 0 for key in small.client.keys("*:result*"))
+
+    async with running(small.app):
+        assert 20 < await used_after(20_000) / 20_000 <= 50
+
+
+async def test_a_queued_task_takes_at_most_220_bytes(small):
+    nothing = small.app.task("nothing", lambda: None)
+    await nothing.delay()
+    before = small.client.info("memory")["used_memory"]
+    for _ in range(200):
+        await nothing.delay_many([()] * 100)
+    assert 100 < (small.client.info("memory")["used_memory"] - before) / 20_000 <= 220
