@@ -14,8 +14,8 @@ from gisila.instants import from_epoch_ms
 from gisila.operating import letters
 from gisila.operating.tasks import complete_ids
 from gisila.operating.words import counted, shortened, some_of, utc
-from gisila.store import Store
-from gisila.store.tasks.dead import DeadSummary, all_summaries
+from gisila.store import Op, Store
+from gisila.store.tasks.dead import DeadSummary, count_pages
 
 
 @click.command()
@@ -58,30 +58,38 @@ def command(
     if action != "list" and not (ids or everything or any(selection)):
         raise CommandError(f"say which to {action}: give ids, --task, --queue, --error or --all")
     store = connect()
-    chosen = selection.of(store.run_sync(all_summaries()))
-    if wanted := set(store.run_sync(complete_ids(ids))):
-        chosen = [letter for letter in chosen if letter.id in wanted]
-        if missing := sorted(wanted - {letter.id for letter in chosen}):
-            raise CommandError(f"there is no such dead letter: {some_of([shortened(each, 40) for each in missing])}")
+    chosen = store.run_sync(_named(selection, ids) if ids else _matching(selection))
     if action == "list":
-        _list(chosen, len(chosen) if everything else limit, as_json)
+        _list(store, chosen, chosen.total if everything else limit, as_json)
     else:
         _act(store, action, chosen, yes=yes or (action == "replay" and bool(ids)), as_json=as_json)
 
 
-def _list(chosen: Sequence[DeadSummary], limit: int, as_json: bool) -> None:
-    shown = chosen[:limit]
+def _matching(selection: letters.Selection) -> Op[letters.Letters]:
+    return (yield from letters.select(selection, (yield from count_pages())))
+
+
+def _named(selection: letters.Selection, ids: Sequence[str]) -> Op[letters.Letters]:
+    wanted = set((yield from complete_ids(ids)))
+    chosen = yield from letters.select_ids(selection, sorted(wanted))
+    if missing := sorted(wanted - {letter.id for letter in chosen.in_hand}):
+        raise CommandError(f"there is no such dead letter: {some_of([shortened(each, 40) for each in missing])}")
+    return chosen
+
+
+def _list(store: Store, chosen: letters.Letters, limit: int, as_json: bool) -> None:
+    shown = store.run_sync(chosen.read(0, limit))
     if as_json:
         described = [msgspec.structs.asdict(letter) | {"at": from_epoch_ms(letter.at)} for letter in shown]
-        print_json({"total": len(chosen), "letters": described})
-    elif not chosen:
+        print_json({"total": chosen.total, "letters": described})
+    elif not shown:
         print("No dead letters.")
     else:
         rows = [(each.id, utc(each.at), each.task, each.queue, _error(each)) for each in shown]
         print("\n".join(table(("ID", "FAILED", "TASK", "QUEUE", "ERROR"), rows)))
-        if len(shown) < len(chosen):
-            causes = [(count, newest.task, _error(newest)) for newest, count in letters.causes_of(chosen)[:10]]
-            print(f"\nThose are the newest {len(shown):,} of {len(chosen):,}. The commonest causes:\n")
+        if limit < chosen.total:
+            causes = [(count, newest.task, _error(newest)) for newest, count in store.run_sync(chosen.causes(10))]
+            print(f"\nThose are the newest {len(shown):,} of {chosen.total:,}. The commonest causes:\n")
             print("\n".join(table(("COUNT", "TASK", "NEWEST ERROR"), causes, right=["COUNT"])))
 
 
@@ -89,10 +97,10 @@ def _error(letter: DeadSummary) -> str:
     return shortened(str(letter.error), 80)
 
 
-def _act(store: Store, action: str, chosen: Sequence[DeadSummary], *, yes: bool, as_json: bool) -> None:
-    if chosen:
-        confirm(f"{action} {counted(len(chosen), 'dead letter')} in {store.namespace}", yes=yes)
+def _act(store: Store, action: str, chosen: letters.Letters, *, yes: bool, as_json: bool) -> None:
+    if chosen.total:
+        confirm(f"{action} {counted(chosen.total, 'dead letter')} in {store.namespace}", yes=yes)
     with progress(f"{action.title()}ing") as on_progress:
-        count = store.run_sync((letters.replay if action == "replay" else letters.discard)(chosen, on_progress))
-    left = f" {len(chosen) - count:,} were malformed or already gone." if count < len(chosen) else ""
+        count = store.run_sync((chosen.replay if action == "replay" else chosen.discard)(on_progress))
+    left = f" {chosen.total - count:,} were malformed or already gone." if count < chosen.total else ""
     report(as_json, {f"{action}ed": count}, f"{action.title()}ed {counted(count, 'dead letter')}.{left}")

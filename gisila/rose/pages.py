@@ -6,11 +6,11 @@ from typing import Any, get_args
 from gisila.errors import ArgumentError
 from gisila.operating import letters, timetable
 from gisila.operating.glimpse import glimpse
-from gisila.operating.tasks import known_tasks, read_details
+from gisila.operating.tasks import complete_ids, known_tasks, read_details
 from gisila.operating.words import suggestion
 from gisila.rose import timeline
 from gisila.rose.plots import read_plots
-from gisila.rose.site import PAGE_SIZE, Visit
+from gisila.rose.site import PAGE_SIZE, Slice, Visit
 from gisila.store import Op
 from gisila.store.history import runs
 from gisila.store.schedules import schedules as stored_schedules
@@ -20,6 +20,7 @@ from gisila.store.tasks import browse
 Values = dict[str, Any]
 Page = Callable[[Visit], Op[Values]]
 _WAITING_SHOWN = 15
+_CAUSES_SHOWN = 10
 
 
 def overview(visit: Visit) -> Op[Values]:
@@ -78,18 +79,22 @@ def recent(visit: Visit) -> Op[Values]:
 
 
 def task(visit: Visit) -> Op[Values]:
-    return {"details": (yield from read_details(visit.get("id")))}
+    [task_id] = yield from complete_ids([visit.get("id")])
+    return {"details": (yield from read_details(task_id))}
 
 
 def dead(visit: Visit) -> Op[Values]:
     selection = letters.Selection(*map(visit.get, letters.Selection._fields))
-    chosen = selection.of((yield from visit.site.dead_letters()))
-    newest = chosen[0].at if chosen else 0
+    chosen = yield from visit.site.dead_letters(selection)
+    start = visit.start_of_page(chosen.total)
+    rows = yield from chosen.read(start, PAGE_SIZE)
+    newest = (yield from chosen.read(0, 1)) if start else rows
     return {
         "selection": selection,
-        "newest": newest,
-        "causes": letters.causes_of(chosen),
-        "letters": visit.page_of(chosen),
+        "newest": newest[0].at if newest else 0,
+        "causes": (yield from chosen.causes(_CAUSES_SHOWN)),
+        "cause_count": chosen.cause_count,
+        "letters": Slice(rows, start + 1, chosen.total),
     }
 
 

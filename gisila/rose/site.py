@@ -5,9 +5,10 @@ from typing import Generic, NamedTuple, TypeVar
 
 from gisila.app import GisilaQueue
 from gisila.instants import to_epoch_ms
+from gisila.operating.letters import Letters, Selection, select
 from gisila.operating.model import Status
 from gisila.store import Op, Store
-from gisila.store.tasks.dead import DeadSummary, Pages, all_summaries
+from gisila.store.tasks.dead import Pages, count_pages
 
 T = TypeVar("T")
 PAGE_SIZE = 50
@@ -19,19 +20,20 @@ class Site:
         self.producer = GisilaQueue(store)
         self._pages: Pages = {}
 
-    def dead_letters(self) -> Op[list[DeadSummary]]:
-        """Only those that are new since the last look are fetched."""
-        pages = dict(self._pages)  # requests are served in threads
-        letters = yield from all_summaries(pages)
-        self._pages = pages
-        return letters
+    def dead_letters(self, selection: Selection) -> Op[Letters]:
+        """Only the pages that have changed since the last look are counted again."""
+        self._pages = pages = yield from count_pages(self._pages)
+        return (yield from select(selection, pages))
 
 
 class Slice(NamedTuple, Generic[T]):
     rows: Sequence[T]
-    number: int
     first: int  # counting from 1
     total: int
+
+    @property
+    def number(self) -> int:
+        return self.first // PAGE_SIZE + 1
 
     @property
     def last(self) -> int:
@@ -50,9 +52,11 @@ class Visit(NamedTuple):
     def get(self, name: str) -> str:
         return self.query.get(name, "").strip()
 
-    def page_of(self, rows: Sequence[T]) -> Slice[T]:
+    def start_of_page(self, total: int) -> int:
         """A number past the end, as after rows were removed, gives the last page."""
         asked = int(self.get("page")[:9]) if self.get("page").isdecimal() else 1
-        number = max(1, min(asked, -(-len(rows) // PAGE_SIZE)))
-        start = (number - 1) * PAGE_SIZE
-        return Slice(rows[start : start + PAGE_SIZE], number, start + 1, len(rows))
+        return max(0, min(asked, -(-total // PAGE_SIZE)) - 1) * PAGE_SIZE
+
+    def page_of(self, rows: Sequence[T]) -> Slice[T]:
+        start = self.start_of_page(len(rows))
+        return Slice(rows[start : start + PAGE_SIZE], start + 1, len(rows))

@@ -6,6 +6,7 @@ import pytest
 
 from gisila.cli import run
 from gisila.store import Store
+from tests.rose.conftest import rose, serve  # noqa: F401
 from tests.support.desk import Desk
 
 

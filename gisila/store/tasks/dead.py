@@ -1,8 +1,8 @@
 """Dead letters. They are listed in pages of up to 100, which only ever shrink once a later page has begun."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -25,7 +25,7 @@ class DeadIndex(NamedTuple):
 
 
 class DeadSummary(Struct, gc=False):
-    """A dead letter without its message and traceback."""
+    """A dead letter without its arguments and traceback."""
 
     id: str
     task: str
@@ -35,7 +35,19 @@ class DeadSummary(Struct, gc=False):
     at: int
 
 
+class Kind(NamedTuple):
+    task: str
+    queue: str
+    error: str  # its type
+
+
+class Page(NamedTuple):
+    began: int
+    counts: dict[Kind, int]
+
+
 class _Stored(Struct):
+    id: str
     task: str
     queue: str
     at: int
@@ -43,8 +55,10 @@ class _Stored(Struct):
     message: str
 
 
-Pages = dict[int, list[DeadSummary]]
+Pages = Mapping[int, Page]  # by number, newest first
 _decode = msgspec.json.Decoder(_Stored).decode
+_decode_summary = msgspec.json.Decoder(DeadSummary).decode
+_decode_counts = msgspec.json.Decoder(list[tuple[str, str, str, int]]).decode
 
 
 def read_index(offset: int = 0, count: int = -1) -> Op[DeadIndex]:
@@ -52,7 +66,7 @@ def read_index(offset: int = 0, count: int = -1) -> Op[DeadIndex]:
     total, dropped = (int(each or 0) for each in (yield _READ("totals")))
     pages: list[int] = []
     listed = 0
-    for page, size in (yield from _page_sizes()).items() if count else ():
+    for page, _, size in (yield from _list_pages()) if count else ():
         if not pages and size <= offset:
             offset -= size
         elif count < 0 or listed < offset + count:
@@ -65,8 +79,9 @@ def read_index(offset: int = 0, count: int = -1) -> Op[DeadIndex]:
 def read_letters(ids: Sequence[str]) -> Op[list[DeadLetter]]:
     """Leaves out the ids that have none."""
     letters = []
-    for task_id, stored, record in (yield from _read("letters", ids)):
-        cause = stored.cause
+    for text, record in filter(None, (yield from _read("letters", ids))):
+        stored = _decode(text)
+        task_id, cause = stored.id, stored.cause
         message = record.split(b"\n", 2)[2] if cause.reason == "malformed" else message_json(task_id, record)
         error = cause.failure(stored.message)
         letters.append(DeadLetter(task_id, stored.task, stored.queue, cause.reason, error, stored.at, message))
@@ -75,23 +90,29 @@ def read_letters(ids: Sequence[str]) -> Op[list[DeadLetter]]:
 
 def read_summaries(ids: Sequence[str]) -> Op[list[DeadSummary]]:
     """Leaves out the ids that have none."""
-    return [
-        DeadSummary(task_id, each.task, each.queue, each.cause.reason, Failure(each.cause.type, each.message), each.at)
-        for task_id, each, _ in (yield from _read("summaries", ids))
-    ]
+    return [_decode_summary(text) for text in (yield from _read("summaries", ids)) if text]
 
 
-def all_summaries(known: Pages | None = None) -> Op[list[DeadSummary]]:
-    """Newest first. `known` is kept up to date, so that the next call with it reads only the pages that changed."""
-    known = {} if known is None else known
-    sizes, last_known = (yield from _page_sizes()), max(known, default=0)
-    changed = [page for page, size in sizes.items() if page >= last_known or len(known.get(page, ())) != size]
-    pages = {page: known.get(page, []) for page in sizes}
-    for page, ids in zip(changed, (yield from _ids_on(changed)), strict=True):
-        pages[page] = yield from read_summaries(ids)
-    known.clear()
-    known |= pages
-    return list(chain.from_iterable(pages.values()))
+def read_page(number: int) -> Op[list[DeadSummary]]:
+    """Newest first."""
+    [ids] = yield from _ids_on([number])
+    return (yield from read_summaries(ids))
+
+
+def count_pages(known: Pages | None = None) -> Op[Pages]:
+    """Given its last answer, it reads only the pages that have changed since."""
+    listed, last_known = (yield from _list_pages()), max(known or (), default=0)
+    pages = {
+        number: page
+        for number, began, size in listed
+        if known and number < last_known and (page := known.get(number))
+        if (page.began, sum(page.counts.values())) == (began, size)
+    }
+    changed = {number: began for number, began, _ in listed if number not in pages}
+    texts = yield from _read("counts", list(changed), _PAGES_AT_ONCE)
+    for (number, began), text in zip(changed.items(), texts, strict=True):
+        pages[number] = Page(began, {Kind(*row[:3]): row[3] for row in _decode_counts(text)})
+    return {number: pages[number] for number, _, _ in listed}
 
 
 def replay(ids: Sequence[str]) -> Op[int]:
@@ -117,23 +138,19 @@ def _remove(action: str, ids: Sequence[str]) -> Op[int]:
     return count
 
 
-def _page_sizes() -> Op[dict[int, int]]:
-    """Newest first."""
-    flat = yield _READ("pages")
-    return dict(sorted(zip(flat[::2], flat[1::2], strict=True), reverse=True))
+def _list_pages() -> Op[list[tuple[int, int, int]]]:
+    """Each page's number, when it began, and its size. Newest first."""
+    flat = [int(each) for each in (yield _READ("pages"))]
+    return sorted(zip(flat[::3], flat[1::3], flat[2::3], strict=True), reverse=True)
 
 
 def _ids_on(pages: Sequence[int]) -> Op[list[list[str]]]:
-    lists = []
-    for first in range(0, len(pages), _PAGES_AT_ONCE):
-        lists += yield _READ("ids", *pages[first : first + _PAGES_AT_ONCE])
-    return [[each.decode() for each in ids] for ids in lists]
+    return [[each.decode() for each in ids] for ids in (yield from _read("ids", pages, _PAGES_AT_ONCE))]
 
 
-def _read(what: str, ids: Sequence[str]) -> Op[list[tuple[str, _Stored, bytes]]]:
-    def read_first(batch: Sequence[str]) -> Op[list[list[bytes]]]:
-        rows: list[list[bytes]] = yield _READ(what, *batch)
-        return rows
+def _read(what: str, subjects: Sequence[str | int], most: int = _BATCH) -> Op[list[Any]]:
+    def read_first(batch: Sequence[str | int]) -> Op[list[Any]]:
+        answers: list[Any] = yield _READ(what, *batch)
+        return answers
 
-    rows = yield from in_portions(ids, _BATCH, read_first)
-    return [(task_id, _decode(row[0]), row[1]) for task_id, row in zip(ids, rows, strict=True) if row]
+    return in_portions(subjects, most, read_first)
