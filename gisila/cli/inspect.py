@@ -9,7 +9,6 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
-from gisila.message import State
 from gisila.operating.glimpse import describe_arguments
 from gisila.operating.tasks import TaskDetails, complete_ids, read_details
 from gisila.operating.words import shortened, span, utc
@@ -40,11 +39,11 @@ def _describe(details: TaskDetails) -> list[str]:
     lines = fields(
         ("Id", details.id),
         ("Task", details.task),
-        ("State", f"{details.state}" + (f" (dead letter: {details.dead_reason})" if details.dead_reason else "")),
+        ("State", f"{details.state}" + (f" ({details.remark})" if details.remark else "")),
         ("Queue", details.queue),
         ("Worker", details.worker),
         ("Schedule", message and message.schedule),
-        ("Waits for", message and message.after if details.state is State.PENDING else None),
+        ("Waits for", details.waits_for),
         ("Queued", utc(message.at) if message and message.at else None),
         ("Due", utc(message.due) if message and message.due else None),
         ("Retries", (message and message.retries) or None),
@@ -74,4 +73,6 @@ def _for_scripts(details: TaskDetails) -> dict[str, Any]:
         "result": details.result and msgspec.json.decode(details.result),
         "error": details.error,
         "dead_reason": details.dead_reason or None,
+        "held": details.is_held,
+        "waits_for": details.waits_for,
     }

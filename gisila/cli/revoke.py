@@ -11,6 +11,12 @@ from gisila.operating.tasks import complete_ids, why_not_revoked
 from gisila.operating.words import counted
 from gisila.store.tasks import control
 
+_NOT_REVOKED = {
+    "finished": "had already finished",
+    "dead": "had failed and can still be replayed, until `gisila dead discard` removes the dead letter",
+    "unknown": "had ended with no result kept, or had never been sent",
+}
+
 
 @click.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...", help="The tasks.")
@@ -22,11 +28,9 @@ def command(ids: Sequence[str], yes: bool, as_json: bool) -> None:
     store = connect()
     ids = [check_task_id(each) for each in dict.fromkeys(store.run_sync(complete_ids(ids)))]
     confirm(f"revoke {counted(len(ids), 'task')} in {store.namespace}", yes=yes)
-    outcome: dict[str, list[str]] = {"revoked": [], "finished": [], "unknown": []}
+    outcome: dict[str, list[str]] = {"revoked": [], "finished": [], "dead": [], "unknown": []}
     for task_id in ids:
         is_revoked = store.run_sync(control.revoke(task_id))
         outcome["revoked" if is_revoked else store.run_sync(why_not_revoked(task_id))].append(task_id)
-    finished, unknown = len(outcome["finished"]), len(outcome["unknown"])
-    others = f" {finished:,} had already finished." if finished else ""
-    others += f" {unknown:,} had ended with no result kept, or had never been sent." if unknown else ""
+    others = "".join(f" {len(outcome[why]):,} {words}." for why, words in _NOT_REVOKED.items() if outcome[why])
     report(as_json, outcome, f"Revoked {counted(len(outcome['revoked']), 'task')}.{others}")

@@ -1,5 +1,6 @@
 """`gisila send`"""
 
+import sys
 from datetime import timedelta
 from typing import Any
 
@@ -71,6 +72,8 @@ def command(
         dedupe_key=dedupe_key,
         task_id=task_id,
     )
+    if result.is_duplicate and not as_json:
+        print(f"Nothing was sent: the task {result.id} is still unfinished.", file=sys.stderr)
     if wait:
         _print_result(result, timeout, as_json)
     else:

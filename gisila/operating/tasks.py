@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from gisila.errors import ArgumentError
-from gisila.ids import check_task_id
+from gisila.ids import check_task_id, short_id
 from gisila.message import UNREADABLE, DeadLetter, Failure, Message, State
 from gisila.operating.glimpse import read_message
 from gisila.operating.words import suggestion
@@ -18,7 +18,8 @@ from gisila.store.tasks import dead, results
 from gisila.store.workers import catalog, leases
 
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
-_STATE_AFTER = {"succeeded": State.SUCCESS, "failed": State.FAILURE, "revoked": State.REVOKED}
+# Not "failed": that leaves a dead letter, so without one the task may have been replayed since.
+_STATE_AFTER = {"succeeded": State.SUCCESS, "revoked": State.REVOKED}
 
 
 class TaskDetails(Struct):
@@ -33,10 +34,33 @@ class TaskDetails(Struct):
     error: Failure | None = None  # of the last attempt
     last_run: runs.RecentRun | None = None
     dead_reason: str = ""
+    is_held: bool = False
+    is_blocked: bool = False  # an earlier step of its workflow is a dead letter
 
     @property
     def has_ended(self) -> bool:
         return self.state in (State.SUCCESS, State.FAILURE, State.REVOKED)
+
+    @property
+    def waits_for(self) -> str | None:
+        """The step before it, or the dead letter that blocks it. A group waits for all its members, not for one."""
+        message = self.message
+        if message and (self.is_blocked or (self.state is State.PENDING and message.size is None)):
+            return message.after
+        return None
+
+    @property
+    def remark(self) -> str:
+        """What the state alone does not tell."""
+        if self.dead_reason:
+            return f"dead letter: {self.dead_reason}"
+        if self.is_blocked:
+            return "not run: an earlier step is a dead letter, and its replay resumes the workflow"
+        if self.is_held:
+            return "held by its task's pause or rate limit"
+        if self.state is State.PENDING and self.message and self.message.after:
+            return "waits for " + ("an earlier step" if self.waits_for else "the members of its group")
+        return "its result is gone or was never kept" if self.state is State.SUCCESS and self.result is None else ""
 
 
 class KnownTask(NamedTuple):
@@ -49,7 +73,7 @@ def complete_ids(texts: Sequence[str]) -> Op[list[str]]:
     starts = set()
     for text in filter(_START_OF_ID.fullmatch, texts):
         record = yield from results.inspect_task(text, with_payload=False)
-        if not (record.message or record.result):
+        if not (record.message or record.result or (yield from runs.read_run(text))):
             starts.add(text)
     known = (yield from _ids_at_hand()) if starts else set()
     return [_complete(text, known) if text in starts else text for text in texts]
@@ -58,15 +82,19 @@ def complete_ids(texts: Sequence[str]) -> Op[list[str]]:
 def _ids_at_hand() -> Op[set[str]]:
     ids = {task.id for worker in (yield from leases.list_workers()) for task in worker.activity.running}
     ids |= {run.id for run in (yield from runs.newest_runs(runs.MOST_RUNS))}
-    return ids.union((yield from dead.read_index()).ids)
+    ids.update((yield from dead.read_index()).ids)
+    return {each for each in ids if short_id(each) != each}  # a caller's `12345678` is not short for `123456789`
 
 
 def _complete(start: str, known: set[str]) -> str:
-    matches = [start] if start in known else [each for each in known if each.startswith(start)]
+    matches = [each for each in known if each.startswith(start)]
     if len(matches) > 1:
         raise ArgumentError(f"{len(matches)} tasks have an id that starts with {start}: give more of it")
     if not matches:
-        raise ArgumentError(f"no recent run or dead letter has an id that starts with {start}: give all of it")
+        raise ArgumentError(
+            f"no task is known as {start}, and no recent run or dead letter has an id that starts so: "
+            "if it is the start of an id, give all of it"
+        )
     return matches[0]
 
 
@@ -77,6 +105,10 @@ def read_details(task_id: str) -> Op[TaskDetails]:
         _add_run(details, run)
     if record.message:
         details.message, details.queue, details.worker = record.message, record.queue or "", record.worker or ""
+        details.is_held, details.is_blocked = (
+            record.is_held,
+            record.state is State.FAILURE and not record.is_dead_letter,
+        )
     if record.is_dead_letter and (letters := (yield from dead.read_letters([record.id]))):
         _add_letter(details, letters[0])
         details.worker = run.worker if run else ""
@@ -92,8 +124,10 @@ def read_details(task_id: str) -> Op[TaskDetails]:
     return details
 
 
-def why_not_revoked(task_id: str) -> Op[Literal["finished", "unknown"]]:
-    return "finished" if (yield from read_details(task_id)).state else "unknown"
+def why_not_revoked(task_id: str) -> Op[Literal["finished", "dead", "unknown"]]:
+    """`dead` is a dead letter or a step that one blocks, which a replay would still run."""
+    details = yield from read_details(task_id)
+    return "dead" if details.dead_reason or details.is_blocked else "finished" if details.state else "unknown"
 
 
 def _add_run(details: TaskDetails, run: runs.RecentRun) -> None:

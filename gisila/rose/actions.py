@@ -15,8 +15,12 @@ from gisila.operating.words import counted
 from gisila.rose.site import Site
 from gisila.store.schedules import schedules
 from gisila.store.tasks import control, dead
-from gisila.store.tasks.dead import DeadSummary
 
+_NOT_REVOKED = {
+    "finished": "the task had already finished",
+    "dead": "the task is a dead letter, or waits for one: discard the letter to end it",
+    "unknown": "the task has ended and no result is kept, or it was never sent",
+}
 log = logging.getLogger("gisila.rose")
 
 
@@ -57,6 +61,8 @@ class Retry(Action):
         if details.dead_reason:
             site.store.run_sync(dead.replay([self.id]))
             return Done(f"Queued {details.task} again.")
+        if details.is_blocked:
+            raise ArgumentError("this step has not run: replay the dead letter that it waits for")
         if not details.has_ended or not (message := details.message):
             raise ArgumentError("only a task that has ended, and whose arguments are still known, can be retried")
         sent = site.producer.send_sync(
@@ -75,8 +81,7 @@ class Revoke(Action):
 
     def perform(self, site: Site) -> Done:
         if not site.store.run_sync(control.revoke(check_task_id(self.id))):
-            is_finished = site.store.run_sync(tasks.why_not_revoked(self.id)) == "finished"
-            raise ArgumentError("the task had already finished" + ("" if is_finished else ", or was never sent"))
+            raise ArgumentError(_NOT_REVOKED[site.store.run_sync(tasks.why_not_revoked(self.id))])
         return Done(f"Revoked {self.id}.")
 
 
@@ -104,19 +109,23 @@ class _OnLetters(Action):
     queue: str = ""
     error: str = ""
 
-    def chosen(self, site: Site) -> list[DeadSummary]:
-        matching = letters.Selection(self.task, self.queue, self.error).of(site.store.run_sync(site.dead_letters()))
-        return [each for each in matching if each.at <= self.until and self.id in ("", each.id)]
+    def chosen(self, site: Site) -> letters.Letters:
+        selection = letters.Selection(self.task, self.queue, self.error)
+        return site.store.run_sync(
+            letters.select_ids(selection, [self.id]) if self.id else site.dead_letters(selection)
+        )
 
 
 class Replay(_OnLetters):
     def perform(self, site: Site) -> Done:
-        return Done(f"Replayed {counted(site.store.run_sync(letters.replay(self.chosen(site))), 'dead letter')}.")
+        count = site.store.run_sync(self.chosen(site).replay(until=self.until))
+        return Done(f"Replayed {counted(count, 'dead letter')}.")
 
 
 class Discard(_OnLetters):
     def perform(self, site: Site) -> Done:
-        return Done(f"Discarded {counted(site.store.run_sync(letters.discard(self.chosen(site))), 'dead letter')}.")
+        count = site.store.run_sync(self.chosen(site).discard(until=self.until))
+        return Done(f"Discarded {counted(count, 'dead letter')}.")
 
 
 ACTIONS: dict[str, type[Action]] = {

@@ -38,6 +38,17 @@ def test_send_takes_the_options_of_a_call(desk, cli):
     assert cli.json("inspect", first).items() >= {"state": "scheduled", "queue": "later", "args": [1]}.items()
 
 
+def test_send_takes_an_id_which_is_free_again_once_its_task_has_ended(desk, cli):
+    assert cli("send", "math.add", 1, "--task-id", "order:7") == (0, "order:7\n", "")
+    repeated = cli("send", "math.add", 2, "--task-id", "order:7")
+    assert repeated == (0, "order:7\n", "Nothing was sent: the task order:7 is still unfinished.\n")
+
+    with desk.working():
+        assert desk.app.result("order:7").get_sync(10) == 1
+        assert cli("send", "math.add", 3, "--task-id", "order:7", "--wait") == (0, "3\n", "")
+    assert desk.calls == [(1, 0), (3, 0)]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -53,7 +64,9 @@ def test_send_takes_the_options_of_a_call(desk, cli):
         ("pause --queue defualt", "did you mean default?"),
         ("pause --task mail.sned", "did you mean mail.send?"),
         ("resume --schedule nitely", "no schedule named 'nitely'"),
-        ("revoke 123 --yes", "32 hexadecimal digits"),
+        ("send math.add --task-id a/b", "a task id is"),
+        ("revoke a/b --yes", "a task id is"),
+        ("inspect a/b", "a task id is"),
         ("purge mial --yes", "did you mean mail?"),
         ("dead replay", "say which to replay"),
         ("dead discard abc --yes", "no such dead letter: abc"),
@@ -200,7 +213,10 @@ def test_revoke_stops_a_running_task_and_says_which_had_finished(desk, cli):
         done, running = desk.add.delay_sync(1), desk.wait.delay_sync()
         eventually_sync(lambda: (done.state_sync(), running.state_sync()) == ("success", "started"))
 
-        assert cli.json("revoke", done.id, running.id, "-y") == {"revoked": [running.id], "finished": [done.id]}
+        [letter] = desk.fail("no stamp")
+
+        outcome = cli.json("revoke", done.id, running.id, letter, "order-1", "-y")
+        assert outcome == {"revoked": [running.id], "finished": [done.id], "dead": [letter], "unknown": ["order-1"]}
         eventually_sync(lambda: running.state_sync() == "revoked")
 
 
@@ -241,14 +257,23 @@ def test_the_start_of_an_id_is_enough_for_a_task_that_runs_or_has_run(desk, cli)
         desk.wait_for_record(done.id)
         assert cli.json("inspect", done.id[:8])["id"] == done.id
         eventually_sync(lambda: cli("inspect", running.id[:8]).status == 0)
-        assert cli.json("revoke", running.id[:8], running.id, "-y") == {"revoked": [running.id], "finished": []}
+        assert cli.json("revoke", running.id[:8], running.id, "-y")["revoked"] == [running.id]
     assert cli.json("dead", "show", letter[:8])["id"] == letter
     assert cli.json("dead", "discard", letter[:8], "-y") == {"discarded": 1}
-    assert "give all 32 digits" in cli("revoke", desk.add.delay_sync(1).id[:8], "-y").err
+    assert "give all of it" in cli("revoke", desk.add.delay_sync(1).id[:8], "-y").err
 
     record = desk.wait_for_record(done.id)
     desk.store.run_sync(add_runs([(replace(record, id=done.id[:8] + "0" * 24, result=""), 60_000)]))
     assert "2 tasks have an id that starts with" in cli("revoke", done.id[:8], "-y").err
+
+
+def test_an_id_of_the_callers_own_is_never_taken_for_the_start_of_another(desk, cli):
+    with desk.working():
+        running = desk.wait.apply_async_sync(task_id="123456789")
+        eventually_sync(lambda: cli.json("status")["workers"][0]["running"])
+
+        assert "no task is known as 12345678," in cli("revoke", "12345678", "-y").err
+        assert cli.json("revoke", running.id, "-y")["revoked"] == [running.id]
 
 
 def test_the_terminal_obeys_nothing_in_users_text(desk, cli):
@@ -264,3 +289,17 @@ def test_the_terminal_obeys_nothing_in_users_text(desk, cli):
             assert "[bold red]" in printed, line
             assert printed.replace("\n", "").isprintable(), line
             assert "\nerror    forged" not in printed, line
+
+
+@pytest.mark.parametrize("stored_format", ["1", "1 to 2"])
+def test_commands_and_rose_on_an_older_format_say_what_to_run_and_change_nothing(
+    cli, rose, raw_redis, namespace, stored_format
+):
+    raw_redis.set(f"{{{namespace}}}:format", stored_format)
+    lines = ("status", "send math.add --force", "inspect a", "schedules", "trigger a", "pause --queue a --force")
+    for line in (*lines, "resume --task a", "revoke a -y", "purge a -y", "dead", "dead replay --all -y"):
+        outcome = cli(*line.split())
+        assert (outcome.status, outcome.err.count("\n"), "run `gisila migrate`" in outcome.err) == (1, 1, True), line
+    for answer in (rose.get(), rose.get("dead"), rose.post("fire", {"task": "math.add"})):
+        assert (answer.status_code, "run `gisila migrate`" in answer.text) == (503, True)
+    assert raw_redis.keys(f"{{{namespace}}}:*") == [f"{{{namespace}}}:format".encode()]

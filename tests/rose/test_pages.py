@@ -78,7 +78,8 @@ def test_a_bad_action_is_explained_and_changes_nothing(rose, desk):
         ("pause", {"kind": "pool", "name": "a", "paused": True}, "does not fit"),
         ("trigger", {"id": "nightly"}, "no schedule named"),
         ("retry", {"id": waiting.id}, "only a task that has ended"),
-        ("revoke", {"id": "1"}, "32 hexadecimal digits"),
+        ("revoke", {"id": "a b"}, "a task id is"),
+        ("revoke", {"id": "1"}, "or it was never sent"),
         ("discard", {}, "until"),
     ):
         answer = rose.post(action, body)

@@ -28,6 +28,7 @@ class TaskRecord(Struct):
     queue: str | None = None
     worker: str | None = None
     is_dead_letter: bool = False
+    is_held: bool = False  # by a pause or a rate limit of its task
 
 
 def inspect_task(task_id: str, *, with_payload: bool = True) -> Op[TaskRecord]:
@@ -44,6 +45,7 @@ def inspect_task(task_id: str, *, with_payload: bool = True) -> Op[TaskRecord]:
             found.state, found.worker = State.STARTED, worker.decode()
         elif state in _PUT_OFF:
             found.state = State.RETRY if found.message.retries else State.SCHEDULED
+            found.is_held = state == b"h"
     if outcome:
         found.result = decode_result(outcome)
         found.state = found.result.state
