@@ -15,7 +15,7 @@ from gisila.beat.report import LEADER
 from gisila.beat.source import Source
 from gisila.beat.term import Deposed, Term
 from gisila.durations import Duration, to_timedelta
-from gisila.errors import ArgumentError, StoreError
+from gisila.errors import ArgumentError, StoreError, StoreFull
 from gisila.instants import to_epoch_ms
 from gisila.store.schedules.beat import wait_for_edit
 
@@ -40,7 +40,7 @@ class Ticker(ABC):
         self._progress_at = time.monotonic()
         self._standby_turns = 0
         self._problem: str | None = "starting"
-        self._is_ticking = self._is_stopping = self._must_look = False
+        self._is_ticking = self._is_stopping = self._must_look = self._was_full = False
         self._wake = asyncio.Event()
         self._stopped: asyncio.Event | None = None  # while `run` runs
 
@@ -225,7 +225,10 @@ class Ticker(ABC):
             return
         self._must_look = True
         problem = str(error) or repr(error)
-        if problem != self._problem:
+        # A full Redis gives other figures each second.
+        is_still_full = self._was_full and isinstance(error, StoreFull) and self._problem
+        self._was_full = isinstance(error, StoreFull)
+        if problem != self._problem and not is_still_full:
             log.error("the beat will try again: %s", problem, exc_info=not isinstance(error, StoreError))
         self._problem = problem
 

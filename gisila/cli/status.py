@@ -12,10 +12,9 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import DURATION, option, redis_options
 from gisila.cli.table import table
 from gisila.errors import StoreUnavailable
-from gisila.operating.model import MemoryStatus, Problem, Status
+from gisila.operating.model import Problem, Status
 from gisila.operating.status import read_status
 from gisila.operating.words import counted, span, utc
-from gisila.store.tasks.usage import size
 from gisila.terminal import printable
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
@@ -69,7 +68,7 @@ def _describe(status: Status) -> list[str]:
             )
             for beat in status.beats
         ],
-        _memory(status.memory),
+        status.memory.describe(),
     ]
     return [line for section in sections if section for line in ("", *section)][1:]
 
@@ -77,19 +76,6 @@ def _describe(status: Status) -> list[str]:
 def _problem(problem: Problem) -> list[str]:
     level = click.style(f"{problem.level:8}", fg=_COLOURS[problem.level], bold=True)
     return [f"{level} {printable(problem.text)}", *([f"{'':8} {printable(problem.advice)}"] if problem.advice else [])]
-
-
-def _memory(memory: MemoryStatus) -> list[str]:
-    limit = f" of {size(memory.limit)}" if memory.limit else ""
-    lines = [
-        f"Redis uses {size(memory.used)}{limit}. Here, {memory.summary}."
-        if memory.used
-        else f"In Redis, {memory.summary}."
-    ]
-    if memory.results_reach_seconds is not None:
-        early = ": older ones went early, to make room for work" if memory.are_results_evicted else ""
-        lines.append(f"Results reach back {span(memory.results_reach_seconds)}{early}.")
-    return lines
 
 
 def _queues(status: Status) -> list[str]:

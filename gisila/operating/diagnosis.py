@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
 from gisila.entry import RESOURCE_PREFIX
-from gisila.operating.model import BeatStatus, Problem, QueueStatus, Status, WorkerStatus
+from gisila.operating.model import BeatStatus, MemoryStatus, Problem, QueueStatus, Status, WorkerStatus
 from gisila.operating.words import counted, shortened, some_of, span
 from gisila.store.tasks.usage import size
 
@@ -23,19 +23,21 @@ def diagnose(status: Status) -> list[Problem]:
         problems += _stalled(queue, workers_of[queue.name])
         problems += [*_held_back(queue, paused_tasks), *_failing(queue), *_unrunnable(queue)]
     for beat in status.beats:
-        problems += _not_firing(beat)
+        problems += _not_firing(beat, status.memory)
     problems += [*_paused_by_name(status), *_failed_for_good(status), *_unused(status)]
     return sorted(problems, key=lambda problem: _LEVELS.index(problem.level))
 
 
 def _redis_at_risk(status: Status) -> Iterator[Problem]:
     memory = status.memory
-    if status.redis_warning:
-        advice = f"Here, {memory.summary}. {memory.remedy}." if memory.is_full else ""
-        yield Problem("warning", "redis", "", status.redis_warning, advice)
+    room = f"Here, {memory.summary}. {memory.remedy}."
+    if memory.is_refusing:
+        yield Problem("error", "redis-full", "", "Redis is full, so it refuses new tasks and scheduled runs", room)
+    elif status.redis_warning:
+        yield Problem("warning", "redis", "", status.redis_warning, room if memory.is_full else "")
     if memory.do_dead_letters_crowd:
         text = f"Dead letters take {size(memory.dead_letters)} of Redis's memory, and are never dropped to make room"
-        advice = "gisila dead replay --all, or gisila dead discard --all"
+        advice = "Mend the cause and run `gisila dead replay --all`, or run `gisila dead discard --all`."
         yield Problem("warning", "dead-letters-crowd", "", text, advice)
 
 
@@ -96,7 +98,7 @@ def _unrunnable(queue: QueueStatus) -> Iterator[Problem]:
         yield Problem("warning", "unknown-task", queue.name, text, "Deploy an image that knows it, or revoke it.")
 
 
-def _not_firing(beat: BeatStatus) -> Iterator[Problem]:
+def _not_firing(beat: BeatStatus, memory: MemoryStatus) -> Iterator[Problem]:
     is_mirrored = beat.scope == "resources"
     late = f"{_names(beat.overdue)} {'is' if len(beat.overdue) == 1 else 'are'} up to {span(beat.overdue_seconds)} late"
     if beat.suspended:
@@ -111,6 +113,9 @@ def _not_firing(beat: BeatStatus) -> Iterator[Problem]:
     elif beat.unrouted_tasks:
         text = f"No worker knows {some_of(beat.unrouted_tasks)}: {late}"
         yield Problem("error", "no-route", "", text, "Correct the schedule's task, or deploy an image that has it.")
+    elif beat.overdue and memory.is_full:
+        text = f"The beat waits for room in Redis: {late}"
+        yield Problem("error", "schedules-late", "", text, "Each slot then runs late or counts as missed, by catchUp.")
     elif beat.overdue:
         yield Problem("error", "schedules-late", "", f"The beat is behind: {late}", "Read the leading beat's log.")
 
@@ -131,7 +136,8 @@ def _failed_for_good(status: Status) -> Iterator[Problem]:
         text = f"The last run failed for {counted(len(failing), 'schedule')}: {_names(failing)}"
         yield Problem("warning", "schedule-failing", failing[0], text, f"gisila schedules {_names(failing[:1])}")
     if status.dead_letters:
-        dropped = f" ({status.dropped_dead_letters:,} older ones were dropped)" if status.dropped_dead_letters else ""
+        count = status.dropped_dead_letters
+        dropped = f" (an earlier release dropped {count:,} older ones)" if count else ""
         text = f"{counted(status.dead_letters, 'dead letter')} to replay or discard{dropped}"
         yield Problem("note", "dead-letters", "", text, "gisila dead")
 

@@ -6,6 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gisila.operating.words import span
+from gisila.store.tasks.usage import size
 from gisila.store.workers.leases import RunningTask
 
 Level = Literal["error", "warning", "note"]
@@ -80,9 +82,18 @@ class MemoryStatus(Struct):
     results_reach_seconds: float | None  # how far back no result has gone early; None if there are none
     are_results_evicted: bool  # it is room, and not their ttl, that sets that reach
     is_full: bool  # new work is refused, or soon will be
+    is_refusing: bool  # as of the last write
     do_dead_letters_crowd: bool
     summary: str
     remedy: str
+
+    def describe(self) -> list[str]:
+        limit = f" of {size(self.limit)}" if self.limit else ""
+        where = f"Redis uses {size(self.used)}{limit}. Here" if self.used else "In Redis"
+        if self.results_reach_seconds is None:
+            return [f"{where}, {self.summary}."]
+        early = ": older ones went early, to make room for work" if self.are_results_evicted else ""
+        return [f"{where}, {self.summary}.", f"Results reach back {span(self.results_reach_seconds)}{early}."]
 
 
 class Status(Struct):

@@ -136,6 +136,7 @@ def _memory_status(memory: Memory) -> MemoryStatus:
         results_reach_seconds=reach and max(0, usage.now - reach) / 1000,
         are_results_evicted=memory.are_results_evicted,
         is_full=memory.is_full,
+        is_refusing=memory.is_tight,
         do_dead_letters_crowd=memory.do_dead_letters_crowd,
         summary=usage.describe(),
         remedy=usage.remedy(memory.used),

@@ -4,13 +4,12 @@ from datetime import datetime, timedelta
 
 import fakeredis
 import redis
-from gisila.store.tasks.large import redeem_tickets
 
 from gisila import BeatEntry, Schedule
 from gisila.beat import MirroredBeat
 from gisila.entry import MirroredEntry, resource_id
 from gisila.instants import from_epoch_ms, to_epoch_ms
-from gisila.message import decode_message
+from gisila.message import decode_record
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import read_clock, read_schedules
 from gisila.store.workers.catalog import KnownTask, publish_catalog
@@ -37,12 +36,20 @@ def client_of(store):
 
 
 def sent(store, queue="default"):
-    """Takes every message out of a queue."""
+    """Takes every task out of a queue, and leaves no record of it. Gives their messages."""
+    prefix, messages = f"{{{store.namespace}}}:", []
     with client_of(store) as client:
-        queued = client.lpop(f"{{{store.namespace}}}:ready:{queue}", 10**7) or ()
-    batch = [part for raw in queued for part in (b"", raw)]
-    store.run_sync(redeem_tickets(queue, batch))
-    return [decode_message(raw) for raw in batch[1::2]]
+        ids = client.lpop(f"{prefix}ready:{queue}", 10**7)
+        if not ids:
+            return []
+        records, payloads = client.hmget(f"{prefix}tasks", ids), client.hmget(f"{prefix}payloads", ids)
+        for task_id, record, payload in zip(ids, records, payloads, strict=True):
+            if record:  # a revoked task leaves its id in the lane
+                messages.append(decode_record(task_id.decode(), record + (payload or b"")))
+        client.hdel(f"{prefix}tasks", *ids)
+        client.hdel(f"{prefix}payloads", *ids)
+        client.hdel(f"{prefix}stale", f"ready:{queue}")
+    return messages
 
 
 def slots(store, queue="default"):

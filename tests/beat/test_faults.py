@@ -5,13 +5,14 @@ from copy import copy
 
 import pytest
 
-from gisila import Schedule, StoreUnavailable
+from gisila import GisilaQueue, Schedule, StoreUnavailable
 from gisila.beat import MirroredBeat
 from gisila.entry import Recorded
+from gisila.operating.status import read_status
 from gisila.store import Store
 from gisila.store.schedules.mirror import remove_schedule, suspend_schedules
 from gisila.store.schedules.schedules import pause_schedule, trigger_schedule
-from tests.beat.support import Mirror, at, beating, client_of, cron, sent, slots
+from tests.beat.support import TASK, Mirror, Rig, at, beating, client_of, cron, sent, slots
 from tests.support.recording import alone
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
@@ -175,3 +176,29 @@ async def test_a_beat_that_always_has_something_due_still_takes_in_new_schedules
         await eventually(lambda: sent(app.store, "busy"))
         mirror.apply(Schedule.every(3600))
         await eventually(lambda: sent(app.store))
+
+
+@pytest.mark.parametrize(("catch_up", "late_runs"), [("Skip", 0), ("Latest", 1), ("All", 8)])
+async def test_each_slot_that_passes_while_work_fills_redis_runs_or_counts_as_missed(
+    tmp_path, caplog, catch_up, late_runs
+):
+    with RedisServer(tmp_path) as server, client_of(store := Store.connect(server.url)) as client:
+        rig = Rig(store)
+        rig.apply(Schedule.every(60), catch_up=catch_up)
+        assert await rig.tick() == [at("09:00")]
+        await GisilaQueue(store).send(TASK, queue="backlog")
+        client.config_set("maxmemory", 1)
+        for minute in range(1, 10):
+            rig.set_time(at(f"09:0{minute}"))
+            await rig.beat.tick()
+            assert "maxmemory" in rig.beat.why_not_ready()
+        problems = {each.kind: each.text for each in store.run_sync(read_status(store)).problems}
+        assert problems["schedules-late"] == "The beat waits for room in Redis: report is up to 8m late"
+
+        client.config_set("maxmemory", 0)
+        ran = await rig.tick(at("09:09:30"))
+        assert ran == [at(f"09:0{minute}") for minute in range(9 - late_runs, 10)]
+        assert rig.state().missed == 8 - late_runs
+        assert caplog.text.count("the beat will try again") == 1
+        await rig.beat.stop()
+        await store.close()

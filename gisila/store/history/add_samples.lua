@@ -1,4 +1,4 @@
--- A row is '<time> <peak backlog> <longest wait> <state>'. It stands for one step of time, and holds until the next row.
+-- A row is '<time> <peak backlog> <longest wait> <state>'. It stands for one step of time, and holds until the next.
 -- The state is '<backlog> <waiting since> <totals>'. A queue whose state has not changed gets no row.
 -- ARGV: time, resolutions (JSON list of [step, rows]), then for each queue: name, backlog, wait, state
 --include history/_keys
@@ -11,7 +11,8 @@ local function add(key, step, rows, backlog, wait, state)
     call('RPUSH', key, string.format('%.0f 0 0 0 0 %s', time - step, string.match(state, '^%d+ %d+ (.*)')))
   end
   if last and math.floor(last / step) == math.floor(time / step) then
-    call('LSET', key, -1, string.format('%.0f %.0f %.0f %s', time, math.max(peak, backlog), math.max(longest, wait), state))
+    peak, longest = math.max(peak, backlog), math.max(longest, wait)
+    call('LSET', key, -1, string.format('%.0f %.0f %.0f %s', time, peak, longest, state))
   else
     call('RPUSH', key, string.format('%.0f %.0f %.0f %s', time, backlog, wait, state))
     call('LTRIM', key, -rows, -1)
