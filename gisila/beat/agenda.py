@@ -11,8 +11,6 @@ from gisila.beat.tracked import Tracked
 from gisila.store.schedules.schedules import BATCH
 from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
 
-_MOST_REPLACING = 10  # in a batch: Redis looks for the run that each one revokes among all workers and queues
-
 
 class Agenda:
     """A schedule is unread, then waits to be prepared, then has a step ready, and so on; or it waits for a route."""
@@ -89,17 +87,16 @@ class Agenda:
 
     def take_batch(self, now: int) -> list[Step]:
         batch: list[Step] = []
-        size = replacing = 0
+        size = 0
         while self._times and self._times[0] <= now:
             steps = self._ready[self._times[0]]
             while steps:
-                if len(batch) >= BATCH or size >= MAX_BATCH_BYTES or replacing >= _MOST_REPLACING:
+                if len(batch) >= BATCH or size >= MAX_BATCH_BYTES:
                     return batch
                 step = steps.popleft()
                 if self._is_current(step.tracked):
                     batch.append(step)
                     size += len(step.advance.message) * len(step.runs)
-                    replacing += step.extras.policy == "Replace"
             del self._ready[heappop(self._times)]
         return batch
 

@@ -23,6 +23,7 @@ from gisila.beat import own_code, ticker
 from gisila.store.schedules.schedules import list_schedules
 from tests.beat.support import TASK, OnOddMinutes, at, beating, cron, sent, slots
 from tests.support.waiting import eventually
+from tests.support.workers import running
 
 MINUTE = timedelta(minutes=1)
 
@@ -239,11 +240,31 @@ async def test_own_state_store_is_read_at_first_and_whenever_the_lead_is_regaine
     assert (slots(store), state_store.reads) == ([at("09:02")], 2)
 
 
-async def test_own_state_store_that_fails_repeats_a_run_rather_than_losing_it(store, caplog):
-    class Forgetful(OwnStateStore):
-        async def set_last_run(self, entry_name, at):
-            raise OSError("disk full")
+class Forgetful(OwnStateStore):
+    async def set_last_run(self, entry_name, at):
+        raise OSError("disk full")
 
+
+@pytest.mark.parametrize("policy", ["Forbid", "Replace"])
+async def test_a_repeated_slot_whose_run_is_a_dead_letter_blocks_no_later_slot(store, policy):
+    app = GisilaQueue(store)
+    app.task(TASK, lambda: 1 / 0)
+
+    def forgetful():
+        beat = Beat(app, state_store=Forgetful(), id="beat")
+        beat.schedule("report", TASK, cron("0 9 * * *"), concurrency_policy=policy)
+        return beat
+
+    await forgetful().tick(at("09:00"))
+    async with running(app):
+        await eventually(app.dead_letters_sync)
+    beat = forgetful()
+    await beat.tick(at("09:00:20"))
+    await beat.tick(at("09:00", day=1))
+    assert (slots(store), len(await app.dead_letters())) == ([at("09:00", day=1)], 1)
+
+
+async def test_own_state_store_that_fails_repeats_a_run_rather_than_losing_it(store, caplog):
     app = GisilaQueue(store)
     beat = beat_of(app, cron("0 9 * * *"), state_store=Forgetful())
     await beat.tick(at("09:00"))

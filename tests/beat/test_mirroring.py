@@ -19,7 +19,7 @@ from gisila.store.schedules.schedules import (
 )
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers.catalog import KnownTask, publish_catalog
-from tests.beat.support import TASK, at, client_of, cron, lose_everything, sent
+from tests.beat.support import TASK, at, client_of, cron, lose_everything, sent, slots
 from tests.support.recording import record_calls
 
 HOURLY = cron("30 * * * *")
@@ -199,14 +199,15 @@ async def test_no_script_carries_many_large_definitions(rig):
     assert max(call.size for call in calls) < 1_500_000
 
 
-async def test_one_script_replaces_only_a_few_runs(rig):
+async def test_schedules_that_replace_their_runs_fire_together_and_leave_only_the_new_ones(rig):
     resources = [rig.resource(HOURLY, f"s{number}", concurrency_policy="Replace") for number in range(35)]
     rig.store.run_sync(mirror_schedules(resources))
     await rig.fire(at("09:30"))
     calls = record_calls(rig.store)
     await rig.fire(at("10:30"))
-    assert len(sent(rig.store)) == 70
-    assert sum(call.script == "fire" for call in calls) >= 4
+    assert sum(call.script == "fire" for call in calls) < 4
+    assert rig.store.run_sync(read_demand(["default"])).queues["default"].ready == 35
+    assert slots(rig.store) == [at("10:30")] * 35
 
 
 async def test_late_schedules_are_listed_by_id_alone_and_not_while_suspended(rig):

@@ -7,6 +7,7 @@ import pytest
 from gisila import GisilaQueue, Schedule
 from gisila.beat import MirroredBeat
 from gisila.store.schedules.schedules import trigger_schedule
+from gisila.store.tasks.browse import next_waiting
 from tests.beat.support import TASK, Mirror, at, beating, sent
 from tests.support.waiting import eventually
 from tests.support.workers import WorkerProcess, running
@@ -101,10 +102,11 @@ async def test_a_purged_run_does_not_block_later_ones(rig):
 async def test_a_run_in_a_mistyped_queue_does_not_block_the_mended_schedule(rig):
     rig.apply(MINUTELY, concurrency_policy="Forbid", queue="defualt")
     await rig.fire()
+    [stranded] = rig.store.run_sync(next_waiting(["defualt"], 9, 1))["defualt"].ready
     rig.apply(MINUTELY, concurrency_policy="Forbid", generation=2)
     assert await rig.tick(at("09:01")) == [at("09:01")]
-    [stranded] = sent(rig.store, "defualt")
-    assert await GisilaQueue(rig.store).result(stranded.id).state() == "revoked"
+    assert sent(rig.store, "defualt") == []
+    assert await GisilaQueue(rig.store).result(stranded.header.id).state() == "revoked"
 
 
 HANGING_APP = """

@@ -38,10 +38,13 @@ end
 
 -- Under Forbid or Replace, whether the run may be enqueued.
 local function admits(id, record, policy, queue, task_id)
+  -- A slot that is fired again gets no second run, so it must not revoke the first or take the key once more.
+  if call('HEXISTS', prefix .. TASKS, task_id) == 1 then return false end
   local key = '|' .. id
   local holder = dedupe_holder(key)
   -- A run that waits in a queue which the schedule no longer uses might block it for ever.
-  if holder and policy == 'Forbid' and (record.held_in == queue or call('HEXISTS', prefix .. RUNNING, holder) == 1) then return false end
+  local is_active = holder and (record.held_in == queue or call('HEXISTS', prefix .. RUNNING, holder) == 1)
+  if is_active and policy == 'Forbid' then return false end
   if holder then revoke(holder) end
   hold_dedupe(key, task_id)
   record.held_in = queue
