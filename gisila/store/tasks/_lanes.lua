@@ -52,6 +52,7 @@ end
 local function adopt(lane, text, number)
   local id = sub(redis.sha1hex(table.concat(call('TIME'), '.') .. number .. text), 1, 32)
   save({id = id, header = {s = lane.state, task = '', q = lane.queue}, rest = '\n!\n' .. text})
+  lane.has_adopted = true
   return id, call('HGET', prefix .. TASKS, id)
 end
 

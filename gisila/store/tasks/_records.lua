@@ -9,8 +9,9 @@ local function with_state(record, state)
   return '{"s":"' .. state .. sub(record, 8)
 end
 
+-- Without its payload, a task must be malformed: it would otherwise run with no arguments.
 local function whole(id, record)
-  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '') or record
+  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '!\n') or record
 end
 
 local function is_failed(state)
@@ -39,7 +40,7 @@ local function save(task)
   header.s, header.task, header.q = nil, nil, nil
   local others = next(header) and ',' .. sub(cjson.encode(header), 2) or '}'
   header.s, header.task, header.q = state, name, queue
-  if #task.rest > LARGE_BYTES then
+  if #task.rest > LARGE_BYTES or (task.apart or 0) > 0 and task.rest ~= '\n' then
     call('HSET', prefix .. PAYLOADS, task.id, sub(task.rest, 2))
     task.rest, task.apart = '\n', #task.rest - 1
   end

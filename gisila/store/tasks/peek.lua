@@ -2,13 +2,13 @@
 -- ARGV: queue, horizon (milliseconds), further tasks to report on...
 -- Reply: for the ready, the due and the soon due: (how many, tasks of the sample); then (task, runs, microseconds)...
 --include tasks/_lanes
-local SAMPLES = 9
+local SAMPLE_SIZE = 9
 local queue, delayed = ARGV[2], prefix .. DELAYED .. ARGV[2]
 local tasks = {}
 for i = 4, #ARGV do tasks[ARGV[i]] = true end
 
 local function sample(first, size, record_of)
-  local found, count = {}, math.min(size, SAMPLES)
+  local found, count = {}, math.min(size, SAMPLE_SIZE)
   for i = 1, count do
     local _, task = head_of(record_of(first + math.floor((i - 0.5) * size / count)) or '')
     if task then found[#found + 1], tasks[task] = task, true end

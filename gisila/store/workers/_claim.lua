@@ -60,7 +60,7 @@ local function take(claim, lane, count)
         number, size = number + 1, size + 2
         taken[size - 1], taken[size] = id, record
         claimed[number], running[2 * number - 1], running[2 * number] = id, id, worker
-        if claim.any_large and is_large(record) then
+        if (claim.any_large or lane.has_adopted) and is_large(record) then
           local bytes = call('HSTRLEN', prefix .. PAYLOADS, id)
           claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
           if claim.effort >= MOST_EFFORT then

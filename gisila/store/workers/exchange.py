@@ -94,7 +94,7 @@ def _add_payloads(batch: list[bytes]) -> Op[None]:
     if large:
         payloads = yield Request(None, ["HMGET", *(batch[index - 1] for index in large)], key="payloads")
         for index, payload in zip(large, payloads, strict=True):
-            batch[index] += payload or b""
+            batch[index] += payload or b"!\n"  # malformed, as in _records.lua
 
 
 def interrupt(worker: str) -> Op[None]:
