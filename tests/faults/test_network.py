@@ -5,18 +5,20 @@ import time
 
 import pytest
 
-from gisila import chain
+from gisila import chain, chord
 from gisila.errors import StoreUnavailable, TaskFailed
 from gisila.store.request import Script
+from tests.store.actors import Claimer, put
 from tests.support.fault_proxy import FaultProxy
 from tests.support.redis_server import RedisServer, free_port
 from tests.support.redis_setups import ask
 from tests.support.waiting import eventually
 from tests.support.workers import running
 
-ENQUEUE, EXCHANGE = (Script(name).sha.encode() for name in ("enqueue", "exchange"))
-ACK = b'"state":"success"'
-SLOT = b'"slot":'
+SCRIPTS = ("tasks/enqueue", "workers/exchange", "tasks/purge")
+ENQUEUE, EXCHANGE, PURGE = (Script(name).sha.encode() for name in SCRIPTS)
+ACK = b"$4\r\nnote\r\n$8\r\n86400000\r\n"  # the task and its result's ttl
+SLOT = b'"schedule":'
 
 
 async def test_work_resumes_after_resets_silence_flushed_scripts_and_an_empty_restart(tmp_path, connect):
@@ -49,7 +51,7 @@ async def test_a_producer_hears_within_its_timeout_that_redis_is_away(proxy, con
 
 async def test_a_lost_reply_to_an_enqueue_doubles_nothing(proxy, connect):
     rig = connect(proxy.url)
-    traps = [proxy.lose_reply(b'"task":"note"') for _ in range(2)]
+    traps = [proxy.lose_reply(b'{"args":[') for _ in range(2)]
     await rig.note.delay_many([(number,) for number in range(2500)])
     traps.append(proxy.lose_reply(ENQUEUE))
     assert not rig.note.apply_async_sync([1], dedupe_key="once").is_duplicate
@@ -91,7 +93,7 @@ async def test_a_lost_reply_to_a_worker_loses_and_doubles_nothing(proxy, connect
     assert sorted(rig.runs) == list(range(50))
 
 
-@pytest.mark.parametrize("lost", [{"holding": b'"note"...'}, {"to": b"HMGET"}], ids=["tickets", "bodies"])
+@pytest.mark.parametrize("lost", [{"holding": b'"task":"note","q"'}, {"to": b"HMGET"}], ids=["headers", "payloads"])
 async def test_a_lost_reply_with_large_messages_loses_and_doubles_nothing(server, proxy, connect, lost):
     rig = connect(proxy.url)
     async with running(rig.app, concurrency=4):
@@ -100,7 +102,7 @@ async def test_a_lost_reply_with_large_messages_loses_and_doubles_nothing(server
         handles = await rig.note.delay_many([(number, "x" * 200_000) for number in range(1, 20)])
         assert [await handle.get(20) for handle in handles] == list(range(1, 20))
     assert all(trap.sprung.is_set() for trap in traps)
-    assert (sorted(rig.runs), ask(server, "EXISTS", "{shop}:large:default")) == (list(range(20)), 0)
+    assert (sorted(rig.runs), ask(server, "EXISTS", "{shop}:payloads")) == (list(range(20)), 0)
 
 
 async def test_a_task_that_a_drain_interrupts_during_a_lost_reply_counts_as_delivered(proxy, connect):
@@ -128,12 +130,43 @@ async def test_a_purge_with_lost_replies_counts_each_task_once(proxy, connect):
     rig = connect(proxy.url)
     for _ in range(4):
         await chain(rig.note.sig(1), *[rig.note.sig(padding="x" * 2000)] * 3).apply()
-    await rig.note.delay_many([(2,)] * 300)
-    traps = [proxy.lose_reply(b'"sequel"') for _ in range(2)]
-    assert await rig.app.purge("default") == 304
+    await rig.note.delay_many([(2,)] * 600)
+    traps = [proxy.lose_reply(PURGE) for _ in range(2)]
+    assert await rig.app.purge("default") == 604
     assert all(trap.sprung.is_set() for trap in traps)
     demand = await rig.demand()
     assert (demand.ready, demand.running) == (0, 0)
+
+
+@pytest.mark.parametrize("action", ["replay", "discard"])
+async def test_a_lost_reply_about_dead_letters_counts_each_once(server, proxy, connect, action):
+    rig = connect(proxy.url)
+    sent, worker = put(rig.app.store, 300, "default"), Claimer(rig.app.store, ["default"])
+    worker.fail(worker.take(300))
+    traps = [proxy.lose_reply(action.encode()) for _ in range(2)]
+    assert await getattr(rig.app, action)(*sent) == 300
+    assert all(trap.sprung.is_set() for trap in traps)
+    assert ((await rig.demand()).ready, await rig.app.dead_letters()) == (300 * (action == "replay"), [])
+
+
+async def test_a_lost_reply_to_a_revocation_or_to_a_call_with_an_id_still_tells_the_truth(proxy, connect):
+    rig = connect(proxy.url)
+    traps = [proxy.lose_reply(b"order-7")]
+    handle = await rig.note.apply_async([1], task_id="order-7")
+    traps.append(proxy.lose_reply(b"order-7"))
+    assert (handle.is_duplicate, await handle.revoke(), await handle.revoke()) == (False, True, False)
+    assert all(trap.sprung.is_set() for trap in traps)
+
+
+async def test_a_workflow_of_many_batches_starts_once_although_replies_are_lost(proxy, connect):
+    rig = connect(proxy.url)
+    total = rig.app.task("total", lambda numbers: sum(numbers))
+    traps = [proxy.lose_reply(each) for each in (b'"staging"', b'"staging"', b"$5\r\nstart\r\n", b"$5\r\nstart\r\n")]
+    handle = await chord([rig.note.sig(number) for number in range(2500)], total.sig()).apply()
+    assert all(trap.sprung.is_set() for trap in traps)
+    async with running(rig.app, concurrency=200):
+        assert await handle.get(60) == sum(range(2500))
+    assert sorted(rig.runs) == list(range(2500))
 
 
 async def test_a_claim_that_arrives_after_its_resend_takes_nothing(proxy, connect):

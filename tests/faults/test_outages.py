@@ -7,7 +7,7 @@ import time
 import pytest
 
 from gisila.errors import StoreFull, StoreUnavailable
-from gisila.store.health import read_health
+from gisila.store.memory import read_memory
 from gisila.store.workers.leases import list_workers
 from gisila.worker import health
 from tests.support.redis_server import RedisServer
@@ -93,7 +93,7 @@ async def test_a_full_redis_refuses_producers_and_still_drains(tmp_path, connect
                 for accepted in range(2000):
                     await rig.note.delay(accepted, "x" * 10_000)
             ask(server, "EVAL", "redis.call('DEL', 'other') redis.call('SETRANGE', 'other', 500000, 'x')", 0)
-            warning = (await rig.app.store.run(read_health())).warning
+            warning = (await rig.app.store.run(read_memory())).warning
             assert ("volatile-lru" if policy == "volatile-lru" else "90% of maxmemory") in warning
             await asyncio.sleep(0.45)  # slots pass that cannot be enqueued
             async with running(rig.app):

@@ -1,7 +1,9 @@
 """Whatever the text, a parser gives something usable or its own error. Cron is fuzzed in tests/beat."""
 
 import json
+import logging
 from datetime import timedelta
+from typing import get_args, get_type_hints
 
 import pytest
 from hypothesis import example, given, settings
@@ -9,10 +11,12 @@ from hypothesis import strategies as st
 
 from gisila.durations import LONGEST_SECONDS, format_duration, parse_duration
 from gisila.errors import FormatException
-from gisila.message import Message, new_id
+from gisila.message import Message, Payload, header_of, new_id
 from gisila.store.connection.endpoint import Address, Endpoint, parse_url
 from gisila.store.tasks import dead
 from gisila.store.tasks.demand import read_demand
+from gisila.store.tasks.enqueue import Delivery
+from gisila.transition import Destination
 from tests.support.waiting import eventually
 from tests.support.workers import running
 
@@ -108,41 +112,50 @@ VALUES = st.recursive(
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
     max_leaves=4,
 )
-STEPS = st.fixed_dictionaries({"type": st.just("step"), "id": EDGES, "task": EDGES}, optional={"delay": EDGES})
-FORKS = st.fixed_dictionaries(
-    {"type": st.just("fork"), "id": EDGES, "branches": st.lists(st.lists(STEPS, max_size=1), max_size=2)}
+# Only Gisila writes a header, so each value has its field's type. It may still make no sense.
+HEADER_VALUES = {
+    bool: st.just(True),
+    int: st.sampled_from([-1, 0, 1, 2, 2**31, 10**14 - 1]),
+    str: st.sampled_from(["", "note", 'a b|"', "\0", "code/nightly"]),
+}
+HEADER_FIELDS = st.one_of(
+    st.tuples(st.just(name), HEADER_VALUES[(get_args(kind) or [kind])[0]])
+    for name, kind in get_type_hints(Message).items()
+    if name not in ("id", "task", *Payload.__struct_fields__)
 )
-FIELDS = st.one_of(
-    st.dictionaries(st.sampled_from(Message.__struct_fields__[1:]), EDGES | VALUES, min_size=1, max_size=2),
-    st.fixed_dictionaries({"then": st.lists(STEPS | FORKS, min_size=1, max_size=2)}),
-    st.fixed_dictionaries({"branch": st.tuples(EDGES, EDGES)}),
-    st.fixed_dictionaries({"schedule": EDGES, "slot": EDGES}),
-)
+HEADERS = st.lists(HEADER_FIELDS, max_size=3).map(dict)
+PAYLOADS = st.just({}) | st.dictionaries(st.sampled_from(Payload.__struct_fields__), VALUES, max_size=2)
+SPLICES = st.none() | st.tuples(st.integers(0, 30), st.binary(max_size=2))
+UNREADABLE = [b"", b"\xff", b"[" * 100_000, b'{"args":%b}' % (b"[" * 5000 + b"]" * 5000)]
 
 
-def damaged_messages():
-    found = [
-        b"",
-        b"\xff",
-        b"[" * 100_000,
-        b'{"id":"%b","task":"note","args":%b}' % (b"a" * 32, b"[" * 5000 + b"]" * 5000),
-    ]
+def damaged_records():
+    """Each as its task, and what follows the store's own fields."""
+    found = [("note", b"}\n\n" + payload) for payload in UNREADABLE]
 
     @settings(max_examples=600)
-    @given(FIELDS, st.sampled_from(["note", "fails"]), st.none() | st.tuples(st.integers(0, 90), st.binary(max_size=2)))
-    def collect(fields, task, splice):
-        raw = json.dumps({"id": new_id(), "task": task, "args": [1]} | fields, separators=(",", ":")).encode()
-        found.append(raw[: splice[0]] + splice[1] + raw[splice[0] + 1 :] if splice else raw)
+    @given(HEADERS, PAYLOADS, st.sampled_from(["note", "fails", "gisila.join"]), SPLICES)
+    def collect(header, payload, task, splice):
+        raw = json.dumps({"args": [1]} | payload, separators=(",", ":")).encode()
+        raw = raw[: splice[0]] + splice[1] + raw[splice[0] + 1 :] if splice else raw
+        found.append((task, header_of(header) + raw))
 
     collect()
     return found
 
 
-async def test_no_message_stops_a_worker_or_stays_claimed(app, raw_redis):
+@pytest.mark.parametrize("place", ["lane", "record"])
+async def test_no_message_stops_a_worker_or_stays_claimed(app, raw_redis, caplog, place):
+    caplog.set_level(logging.CRITICAL, "gisila.worker")
     note = app.task("note", lambda *args, **kwargs: 1)
     app.task("fails", lambda *args, **kwargs: 1 / 0, max_retries=1, auto_retry=(ZeroDivisionError,))
-    messages = damaged_messages()
-    raw_redis.rpush(f"{{{app.namespace}}}:ready:default", *messages)
+    records = damaged_records()
+    if place == "lane":
+        raw_redis.rpush(f"{{{app.namespace}}}:ready:default", *UNREADABLE, *(raw for _, raw in records))
+    else:
+        await app.store.run(
+            Delivery([(Destination("default", task), new_id(), raw, None) for task, raw in records]).send()
+        )
 
     async def is_idle():
         queue = (await app.store.run(read_demand(["default"]))).queues["default"]
@@ -154,4 +167,6 @@ async def test_no_message_stops_a_worker_or_stays_claimed(app, raw_redis):
         assert worker.why_not_ready() is None
     letters = await app.store.run(dead.read_letters((await app.store.run(dead.read_index())).ids))
     malformed = {letter.message for letter in letters if letter.reason == "malformed"}
-    assert set(messages[:3]) <= malformed
+    assert set(UNREADABLE[:3]) <= malformed
+    delayed = raw_redis.zcard(f"{{{app.namespace}}}:delayed:default")
+    assert raw_redis.hlen(f"{{{app.namespace}}}:tasks") == len(letters) + delayed

@@ -51,7 +51,7 @@ async def test_clients_leave_a_deposed_master_and_outlast_the_sentinels(setup, c
 
     async def writes_to_the_new_master():
         handle = await rig.note.apply_async([1], countdown=3600)
-        return setup.ask(setup.replica, "HEXISTS", "{shop}:parked:default", handle.id)
+        return setup.ask(setup.replica, "HEXISTS", "{shop}:tasks", handle.id)
 
     rig = connect(setup.url)
     await rig.note.delay(0)

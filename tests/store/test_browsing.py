@@ -35,7 +35,10 @@ def test_a_namespace_can_be_looked_into(store):
         ("default", 1, 0),
         ("mail", 0, 2),
     ]
-    assert {letter.error.message for letter in run(dead.all_summaries())} == {"no stamp", "x"}
+    assert {letter.error.message for letter in run(dead.read_summaries(run(dead.read_index()).ids))} == {
+        "no stamp",
+        "x",
+    }
     assert failed in [each.id for each in run(runs.newest_runs(5, "mail.send"))]
     assert run(read_details(large.id)).message.args == ["x" * 5000]
     [ready], [later] = run(browse.next_waiting(["default"], 5, 5))["default"]

@@ -30,7 +30,7 @@ def test_no_script_carries_many_large_letters(store):
         worker.fail(claimed)
     calls = record_calls(store)
     assert [letter.id for letter in store.run_sync(dead.read_letters(["missing", *sent]))] == sent
-    assert len(store.run_sync(dead.all_summaries())) == 12
+    assert len(store.run_sync(dead.read_summaries(sent))) == 12
     assert (store.run_sync(dead.replay(sent[:6])), store.run_sync(dead.discard(sent))) == (6, 6)
     assert demand(store).ready == 6
     assert max(call.size for call in calls) < 1_500_000

@@ -3,10 +3,10 @@
 import pytest
 
 from gisila import outcomes
-from gisila.message import Failure, encode
+from gisila.message import UNREADABLE, Failure, decode_record, encode
 from gisila.store.tasks import browse, control, dead
 from gisila.store.tasks.results import inspect_task, watch
-from gisila.store.workers.exchange import Gate
+from gisila.store.workers.exchange import Finished, Gate, exchange
 from gisila.transition import Transition
 from tests.store.actors import START, Claimer, Clock, command, demand, ids, payloads, put
 
@@ -113,6 +113,22 @@ def test_large_results_are_read_a_few_megabytes_at_a_time(store):
     reply = store.run_sync(watch("inbox", sent))
     assert [bool(reply[each]) for each in sent] == [True, True, True, False, False, True]
     assert store.run_sync(watch("inbox", [])) == {}
+
+
+def test_a_payload_that_is_gone_when_a_late_worker_reads_it_is_not_taken_for_no_arguments(store):
+    late, rival, [task_id] = Claimer(store), Claimer(store), put(store, kwargs={"text": "x" * 200_000})
+
+    def overtaken(claiming):
+        reading = claiming.send((yield next(claiming)))
+        late.recover(only_if_expired=False)
+        rival.take(0, succeeded=rival.take(1))
+        with pytest.raises(StopIteration) as end:
+            claiming.send((yield reading))
+        return end.value.value
+
+    [(_, [_, record])] = store.run_sync(overtaken(exchange(late.id, 1, Finished(), 1, late.plan))).batches
+    with pytest.raises(UNREADABLE):
+        decode_record(task_id, record)
 
 
 def test_an_ack_of_a_claim_that_redis_lost_leaves_the_payload_for_the_rerun(store, kwargs):

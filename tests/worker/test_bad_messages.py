@@ -4,9 +4,11 @@ import pytest
 import redis
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
-from gisila.store.workers.exchange import Gate
+from gisila.message import decode_header, header_of
+from gisila.store.workers.exchange import Finished, Gate, exchange, interrupt
 from gisila.testing import Harness
-from tests.store.actors import Claimer, demand
+from gisila.transition import Destination
+from tests.store.actors import Claimer, demand, send
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 from tests.support.workers import running
@@ -59,6 +61,30 @@ async def test_the_wait_for_a_newer_image_ends_after_an_hour(app):
         assert [letter.reason for letter in await app.dead_letters()] == ["unknown"]
 
 
+@pytest.mark.parametrize("payload", [b'{"args":[1]}', b"\x80 not JSON" * 1000], ids=["readable", "unreadable"])
+async def test_a_task_that_needs_a_later_release_waits_for_one_and_is_not_lost(app, payload):
+    def next_for_a_later_worker():
+        later = Claimer(app.store, ["default"])
+        [(_, batch)] = app.store.run_sync(exchange(later.id, 1, Finished(), 1, later.plan)).batches
+        later.recover(only_if_expired=False, is_crash=False)
+        return decode_header("", batch[1]), batch[1].split(b"\n", 2)[2]
+
+    runs = []
+    task = app.task("t", lambda *args: runs.append(args))
+    async with Harness(app) as harness:
+        body = header_of({"needs": "steps", "max_retries": 0}) + payload
+        sent = app.result(send(app.store, (Destination("default", "t"), "later", body, None)))
+        await task.delay("ours")
+        await harness.advance(3599)
+        assert (await sent.state(), runs) == ("scheduled", [("ours",)])
+        await harness.advance(1)
+        [letter] = await app.dead_letters()
+        assert (letter.reason, letter.error.message) == ("unknown", "after 1h, t needs a later Gisila, for steps")
+        assert app.replay_sync(letter.id) == 1
+        header, stored = next_for_a_later_worker()
+    assert (header.needs, header.retries, stored, runs) == ("steps", 0, payload, [("ours",)])
+
+
 async def test_keys_and_memory_return_once_results_expire(tmp_path):
     async def noop(number: int) -> int:
         return number
@@ -70,7 +96,7 @@ async def test_keys_and_memory_return_once_results_expire(tmp_path):
         async def work(count):
             await task.delay_many((number,) for number in range(count))
             await app.worker(concurrency=100).work(with_hooks=False, until_idle=True)
-            await eventually(lambda: not client.keys("*:result:*"), interval=0.2)
+            await eventually(lambda: not client.keys("*:results:*"), interval=0.2)
             return {key for key in client.keys("*") if client.ttl(key) == -1}, client.info()["used_memory"]
 
         keys, memory = await work(1000)
@@ -93,7 +119,7 @@ async def test_large_messages_among_small_ones_are_claimed_a_few_at_a_time(app, 
     claimer.recover(only_if_expired=False, is_crash=False)
     async with running(app, queues=[queue], concurrency=100):
         assert [await each.get(30) for each in sent] == sizes
-        await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:large:{queue}"))
+        await eventually(lambda: not raw_redis.exists(f"{{{app.namespace}}}:payloads"))
 
 
 async def test_a_claim_too_large_to_list_again_after_a_lost_reply_still_runs_once(app):
@@ -106,14 +132,15 @@ async def test_a_claim_too_large_to_list_again_after_a_lost_reply_still_runs_onc
 
     async with running(app, concurrency=8) as worker:
         await eventually(lambda: worker.why_not_ready() is None)
-        await app.pause(queue="default")
-        sent = await task.delay_many([(number, "x" * 3_000_000) for number in range(5)])
-        unheard = Claimer(app.store, ["default"], everything=True)  # claims in the worker's name
+        # Nothing is awaited here, so the worker does not hear of what is claimed in its name.
+        unheard = Claimer(app.store, ["default"])
         unheard.id, unheard.sequence = worker.shift.worker_id, worker.shift.fetcher._sequence + 10
+        unheard.take(0)
+        app.store.run_sync(interrupt(unheard.id))
+        sent = task.delay_many_sync([(number, "x" * 3_000_000) for number in range(5)])
         while demand(app.store, "default").ready:
             unheard.take(5)
         worker.shift.fetcher._sequence = unheard.sequence + 5
-        await app.resume(queue="default")
         await eventually(lambda: len(runs) == 5)
         held.set()
         await asyncio.gather(*[each.get(30) for each in sent])
