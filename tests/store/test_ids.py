@@ -1,0 +1,71 @@
+"""Ids that callers choose, and use again."""
+
+import pytest
+
+from gisila import outcomes
+from gisila.ids import new_task_id
+from gisila.message import Payload, encode
+from gisila.store.tasks import control, dead
+from gisila.store.tasks.enqueue import Delivery
+from gisila.store.tasks.results import inspect_task
+from gisila.transition import Destination
+from gisila.workflow import Step, messages_of
+from tests.store.actors import FAILURE, Claimer, demand, ids, outgoing, payloads, put, send, state
+
+
+def succeed(worker, count=1):
+    worker.settle(*(outcomes.succeeded(each, b"7", 60_000) for each in worker.take(count)))
+
+
+def test_an_id_that_is_twice_in_one_batch_is_one_task(store):
+    messages = [outgoing([0], task_id="a"), outgoing([1], "other", task_id="a"), outgoing([2], task_id="a")]
+    assert store.run_sync(Delivery(messages).send()) == {1: "a", 2: "a"}
+    assert [each.message.args for each in Claimer(store, ["q", "other"]).take(5)] == [[0]]
+
+
+@pytest.mark.parametrize("want", [1, 2, 10])
+def test_an_id_that_was_revoked_and_used_again_many_times_is_claimed_once(store, want):
+    others = put(store)
+    for number in range(3):
+        store.run_sync(control.revoke("a"))
+        send(store, outgoing([number], task_id="a"))
+        others += put(store)
+    worker, claimed = Claimer(store), []
+    while more := worker.take(want):
+        claimed += more
+        assert demand(store).ready == 5 - len(claimed)
+    assert sorted(ids(claimed)) == sorted([*others, "a"])
+    assert [each.message.args for each in claimed if each.message.id == "a"] == [[2]]
+
+
+def test_the_id_of_a_duplicate_leads_on_when_its_task_s_id_has_become_a_duplicate_too(store):
+    worker = Claimer(store)
+    assert [send(store, outgoing([], task_id=each, dedupe="k")) for each in "ab"] == ["a", "a"]
+    succeed(worker)
+    assert [send(store, outgoing([], task_id=each, dedupe="k")) for each in "ca"] == ["c", "c"]
+    assert store.run_sync(inspect_task("b")).id == "c"
+    assert store.run_sync(control.revoke("b"))
+    assert ([state(store, each) for each in "abc"], demand(store).ready) == (["revoked"] * 3, 0)
+
+
+def test_a_step_still_shows_why_it_failed_when_the_id_of_that_letter_is_used_again(store):
+    first, second = (Step(new_task_id(), "t", "q", encode(Payload([])), {}, 0, False) for _ in range(2))
+    store.run_sync(Delivery(messages_of([first, second], Destination("q", "t"))).send())
+    worker = Claimer(store)
+    worker.fail(worker.take(1))
+    send(store, outgoing([], "other", task_id=first.id))
+    assert store.run_sync(inspect_task(second.id)).result.error == FAILURE
+    store.run_sync(dead.replay(store.run_sync(dead.read_index()).ids))
+    succeed(worker)
+    assert ids(worker.take(5)) == [second.id]
+
+
+def test_an_id_that_is_used_again_has_nothing_of_its_earlier_task(store):
+    worker = Claimer(store)
+    send(store, outgoing(["x" * 9000], task_id="a"))
+    claimed = worker.take(1)
+    store.run_sync(control.revoke("a"))
+    worker.take(0, succeeded=claimed)
+    send(store, outgoing([], task_id="a"))
+    assert (state(store, "a"), payloads(store)) == ("pending", set())
+    assert (ids(worker.take(1)), worker.renew().revoked) == (["a"], [])
