@@ -1,15 +1,24 @@
 """An app that notes each run, in the test's own process."""
 
 import asyncio
+import re
 from itertools import pairwise
 
 from gisila import Beat, GisilaQueue, Schedule
 from gisila.store.tasks.demand import read_demand
 from tests.beat.support import beating
+from tests.support.redis_setups import ask
+from tests.support.tools import ROOT
 from tests.support.waiting import eventually
 
 NAMESPACE = "shop"
 PERIOD = 0.2
+
+
+def documented_user(server):
+    """Adds the user that docs/redis.md shows, and gives its URL."""
+    ask(server, *re.search(r"^ACL SETUSER .*", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)[0].split())
+    return f"redis://gisila:PASSWORD@127.0.0.1:{server.port}/1"
 
 
 class Rig:

@@ -1,7 +1,6 @@
 """A Redis user that is limited to one namespace."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,19 +8,17 @@ from gisila import chord
 from gisila.errors import StoreDenied
 from gisila.store.connection.rights import rights_check
 from gisila.store.health import read_health
+from tests.faults.rig import documented_user
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import RELEASES, ask, release
+from tests.support.tools import ROOT
 from tests.support.workers import running
-
-ROOT = Path(__file__).parents[2]
-DOCUMENTED = re.search(r"^ACL SETUSER .*", (ROOT / "docs/redis.md").read_text(), re.MULTILINE)[0].split()
 
 
 @pytest.fixture(params=RELEASES)
 def server(request, tmp_path):
     with RedisServer(tmp_path, program=release(request.param)) as server:
-        ask(server, *DOCUMENTED)
-        server.url = f"redis://gisila:PASSWORD@127.0.0.1:{server.port}/1"
+        server.url = documented_user(server)
         yield server
 
 
