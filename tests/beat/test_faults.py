@@ -202,3 +202,11 @@ async def test_each_slot_that_passes_while_work_fills_redis_runs_or_counts_as_mi
         assert caplog.text.count("the beat will try again") == 1
         await rig.beat.stop()
         await store.close()
+
+
+async def test_a_beat_on_an_older_format_says_what_to_run_and_changes_nothing(app, raw_redis, namespace, caplog):
+    raw_redis.set(f"{{{namespace}}}:format", 1)
+    async with beating(MirroredBeat(app.store)) as beat:
+        await eventually(lambda: "run `gisila migrate`" in beat.why_not_ready())
+    assert caplog.text.count("run `gisila migrate`") == 1
+    assert len(raw_redis.keys(f"{{{namespace}}}*")) == 1

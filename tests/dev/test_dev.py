@@ -239,6 +239,14 @@ def test_a_namespace_that_a_cluster_owns_is_left_alone(project, redis_url, raw_r
     assert set(raw_redis.scan_iter(f"{{{namespace}}}*")) == before
 
 
+def test_a_namespace_in_an_older_format_is_left_alone(project, redis_url, raw_redis, namespace):
+    raw_redis.set(f"{{{namespace}}}:format", 1)
+    with Dev(project, GISILA_REDIS_URL=redis_url, GISILA_NAMESPACE=namespace) as dev:
+        assert dev.finish() == 1
+    assert "run `gisila migrate`" in dev.output
+    assert len(raw_redis.keys(f"{{{namespace}}}*")) == 1
+
+
 @pytest.mark.parametrize(
     ("name", "content", "words"),
     [
