@@ -99,6 +99,12 @@ def test_discarding_all_spares_letters_that_came_after_the_page_was_shown(rose, 
     assert [letter.id for letter in desk.app.dead_letters_sync()] == later
 
 
+def test_a_long_id_is_cut_short_in_a_table_and_its_link_is_whole(rose, desk):
+    task_id = desk.add.apply_async_sync([1], task_id="invoice-" * 16).id
+    [(link, shown)] = re.findall(r'task\?id=([^"]+)">.*?>([^<]+)</code>', rose.get("queue?name=default").text)
+    assert (link, shown) == (task_id, task_id[:31] + "…")
+
+
 def test_long_lists_come_a_page_at_a_time(rose, desk):
     for number in range(120):
         desk.schedule(f"job-{number:03}")
