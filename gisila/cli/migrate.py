@@ -7,7 +7,9 @@ import click
 
 from gisila.cli.operating import confirm, connect, json_option, report, yes_option
 from gisila.cli.options import redis_options
+from gisila.cli.output import CommandError
 from gisila.durations import format_duration
+from gisila.errors import StoreUnavailable
 from gisila.operating.words import counted
 from gisila.store.migration.drain import Running
 from gisila.store.migration.migrate import CURRENT, MIGRATING, Migrated, Progress, migrate, read_format
@@ -35,7 +37,10 @@ def command(yes: bool, as_json: bool) -> None:
         confirm(f"finish the migration of {namespace} to format {CURRENT}", yes=yes)
     else:
         confirm(f"convert {namespace} to format {CURRENT} for good, which older workers and producers refuse", yes=yes)
-    migrated = store.run_sync(migrate(_Lines()))
+    try:
+        migrated = store.run_sync(migrate(_Lines()))
+    except StoreUnavailable as error:
+        raise CommandError(f"{error}; once Redis answers, run `gisila migrate` again") from None
     report(as_json, _as_json(namespace, migrated), _sentence(namespace, migrated))
 
 

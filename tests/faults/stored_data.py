@@ -9,11 +9,12 @@ import json
 import re
 import socket
 import tempfile
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import gisila
-from gisila import Beat, BeatEntry, GisilaQueue, RateLimit, Schedule, chain, chord
+from gisila import Beat, BeatEntry, GisilaQueue, RateLimit, Schedule, StoreFull, chain, chord, group
 from gisila.beat import MirroredBeat
 from gisila.entry import MirroredEntry
 from gisila.instants import to_epoch_ms
@@ -23,7 +24,10 @@ from gisila.store.schedules import mirror as schedules_mirror
 from gisila.store.schedules import schedules
 from gisila.store.tasks import control, results
 from gisila.store.tasks.demand import read_demand
-from tests.store.actors import Claimer
+from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery
+from gisila.transition import WAITS
+from tests.store.actors import Claimer, outgoing
+from tests.support.recording import alone
 from tests.support.redis_server import RedisServer
 from tests.support.redis_setups import client_of
 from tests.support.waiting import eventually
@@ -34,7 +38,8 @@ WRITTEN_AT = datetime(2027, 1, 1, 12, tzinfo=UTC)
 
 
 def shop(url, now):
-    app = GisilaQueue.redis(url, "shop", events=True)
+    # Results expire by the real clock, whenever the dump is loaded.
+    app = GisilaQueue.redis(url, "shop", events=True, result_ttl=timedelta(days=36_500))
     app.store.clock = lambda: to_epoch_ms(now)
     app.task("add", lambda a, b: a + b)
     app.task("total", lambda numbers: sum(numbers))
@@ -93,12 +98,33 @@ async def _add_schedules(app):
     return await run(schedules.trigger_schedule("resource/nightly"))
 
 
-async def _fill(app):
-    run, ids = app.store.run, {}
+async def _send_while_full(app, client):
+    """As a handler does. It comes first, since a full Redis evicts results."""
+    client.config_set("maxmemory", 1)
+    with suppress(StoreFull):
+        await app.send("add", [0, 0])
+    urgent = outgoing([5, 6], "rushed", "add")
+    await app.store.run(Delivery([urgent], origin=Origin(CANNOT_WAIT, lambda _: True)).send())
+    client.config_set("maxmemory", 0)
+    return urgent[1]
+
+
+async def _abandon_work(app):
+    """A worker dies with two tasks, and a producer in the middle of a large workflow."""
+    handles = {name: await app.send("describe", queue="abandoned") for name in ("claimed", "revoked")}
+    Claimer(app.store, ["abandoned"]).take(2)
+    await handles["revoked"].revoke()
+    await app.store.run(alone(next(StagedDelivery([outgoing([0, 0], "default", "add", WAITS)]).send())))
+    return handles
+
+
+async def _fill(app, client):
+    run, ids = app.store.run, {"urgent": await _send_while_full(app, client)}
     await run(health.claim_namespace("cluster/shop/shop"))
     ids["triggered"] = await _add_schedules(app)
     handles = {
         "succeeded": await app.send("add", [2, 3]),
+        "long result": await app.send("add", ["x" * 100, "y"]),
         "failed": await app.send("fails_at_first"),
         "failed chain": await chain(app.sig("fails_at_first"), *[app.sig("add", 1)] * 30).apply(),
         "retrying": await app.send("retries"),
@@ -114,39 +140,41 @@ async def _fill(app):
 
     async with running(app, pool="workers"):
         await eventually(is_idle)
-    handles["claimed"] = await app.send("describe", queue="later")
-    Claimer(app.store, ["later"]).take(1)
+    handles |= await _abandon_work(app)
     await run(control.set_paused("queue", "later", True))
     options = {"headers": {"tenant": "é"}, "dedupe_key": "key", "expires": timedelta(days=7)}
     handles |= {
         "ready": await app.send("describe", [2**60, 0.1], {"empty": []}, **options),
         "delayed": await app.send("add", [3, 4], countdown=3600),
         "expired": await app.send("add", [0, 0], expires=60),
-        "revoked": await app.send("add", [0, 0]),
+        "stale": await app.send("add", [0, 0]),
         "large": await app.send("add", ["x" * 9000, "y"]),
         "paused": await app.send("add", [4, 5], queue="later"),
         "long chain": await chain(app.sig("add", "", "x" * 3000), *[app.sig("add", "y")] * 3).apply(),
         "chain": await chain(app.sig("add", 1, 2), app.sig("add", 10)).apply(),
+        "group ahead": await chain(app.sig("add", 1, 2), group([app.sig("add", 1), app.sig("add", 2)])).apply(),
     }
-    await app.send("describe", **options)
-    await handles["revoked"].revoke()
+    await app.send("describe", **options, task_id="duplicate")
+    ids["duplicate"] = "duplicate"
+    await handles["stale"].revoke()
     await run(take_samples())
     await app.close()
     ids["failed step"] = handles["failed chain"].steps[0].id
     return ids | {name: handle.id for name, handle in handles.items()}
 
 
-def _key_names():
-    files = (Path(gisila.__file__).parent / "store/lua/lib").glob("*keys.lua")
+def key_names():
+    store = Path(gisila.__file__).parent / "store"
+    files = [path for path in store.rglob("_keys.lua") if path.parent.name != "migration"]
     return re.findall(r"^local [A-Z_]+ = '(.+?)'", "".join(path.read_text() for path in files), re.MULTILINE)
 
 
 if __name__ == "__main__":
     socket.gethostname = lambda: "host"
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, client_of(server) as client:
-        ids, keys = asyncio.run(_fill(shop(server.url, WRITTEN_AT))), dump(client)
-    missing = [name for name in _key_names() if not any(key.startswith(f"{{shop}}:{name}") for key in keys)]
-    assert not missing, f"nothing here stores {missing}"
+        ids, keys = asyncio.run(_fill(shop(server.url, WRITTEN_AT), client)), dump(client)
+    missing = [name for name in key_names() if not any(key.startswith(f"{{shop}}:{name}") for key in keys)]
+    assert missing == ["debt"], f"nothing here stores {missing}"  # a debt exists only while Redis is full
     path = FOLDER / f"{keys['{shop}:format']['string']}.json"
     text = json.dumps({"ids": ids, "keys": keys}, indent=1, ensure_ascii=False)
     path.write_text(text.replace(str(FOLDER.parents[2]), "/app") + "\n", encoding="utf-8")  # paths in tracebacks

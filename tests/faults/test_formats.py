@@ -1,5 +1,6 @@
 """Data that a release has stored stays readable, and data of a newer one is left alone."""
 
+import hashlib
 import json
 import re
 from datetime import timedelta
@@ -12,6 +13,7 @@ from gisila.beat import MirroredBeat
 from gisila.errors import NewerFormat, TaskFailed, TaskRevoked
 from gisila.store import health
 from gisila.store.history import events, runs, samples
+from gisila.store.migration.migrate import CURRENT, migrate
 from gisila.store.request import Script
 from gisila.store.schedules import schedules
 from gisila.store.tasks import control, dead
@@ -19,7 +21,9 @@ from gisila.store.tasks.demand import read_demand
 from gisila.store.workers import catalog, leases
 from tests.faults.stored_data import FOLDER, WRITTEN_AT, code_beat, dump, load, shop
 from tests.support.command import gisila as command
+from tests.support.recording import alone
 from tests.support.redis_setups import client_of
+from tests.support.waiting import eventually
 from tests.support.workers import running
 
 DUMPS = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in FOLDER.glob("*.json")}
@@ -39,23 +43,38 @@ def app(server):
     app.close_sync()
 
 
+@pytest.fixture(params=sorted(DUMPS))
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def ids(app, client, version):
+    """Loads the dump, and migrates it if it is older."""
+    load(client, DUMPS[version]["keys"])
+    assert bool(app.store.run_sync(migrate())) == (version != CURRENT)
+    return DUMPS[version]["ids"]
+
+
+def test_format_1_is_as_it_was_released():
+    assert hashlib.sha256((FOLDER / "1.json").read_bytes()).hexdigest().startswith("1152a9954492354f")
+
+
 def test_the_format_that_is_written_has_a_dump(app, client):
     app.send_sync("add", [1, 2])
     assert client.get(FORMAT_KEY) in DUMPS
 
 
-@pytest.mark.parametrize("version", DUMPS)
-def test_stored_data_is_read(app, client, version):
-    load(client, DUMPS[version]["keys"])
-    ids, run = DUMPS[version]["ids"], app.store.run_sync
-
-    states = {"succeeded": "success", "retrying": "retry", "delayed": "scheduled", "claimed": "started"}
+def test_stored_data_is_read(app, version, ids):
+    run, is_migrated = app.store.run_sync, version != CURRENT  # a migration takes back what dead workers hold
+    claimed, workers = ("pending", []) if is_migrated else ("started", [(2, True)])
+    states = {"succeeded": "success", "retrying": "retry", "delayed": "scheduled", "claimed": claimed}
     assert {name: app.result(ids[name]).state_sync() for name in states} == states
     with pytest.raises(TaskFailed, match="ZeroDivisionError"):
         app.result(ids["failed"]).get_sync(0)
     assert run(health.claim_namespace("another")).owner == "cluster/shop/shop"
     assert run(catalog.read_catalogs())["workers"]["limited"].shared_limit
-    assert [(worker.held, worker.is_expired) for worker in run(leases.list_workers())] == [(1, True)]
+    assert [(worker.held, worker.is_expired) for worker in run(leases.list_workers())] == workers
     queue = run(read_demand()).queues["default"]
     assert (queue.held, queue.counters.failed, queue.counters.retried) == ({"limited": 1}, 2, 1)
     assert app.send_sync("describe", dedupe_key="key").id == ids["ready"]
@@ -68,15 +87,15 @@ def test_stored_data_is_read(app, client, version):
     assert found["nightly"].next_run == WRITTEN_AT + timedelta(hours=13, minutes=30)
 
 
-@pytest.mark.parametrize("version", DUMPS)
-async def test_stored_work_is_finished_and_the_format_stays(app, client, version):
-    load(client, DUMPS[version]["keys"])
-    client.delete("{shop}:beat:lock", "{shop}:beat:lock:resources")  # as time would
-    ids, run = DUMPS[version]["ids"], app.store.run
+async def test_stored_work_is_finished_and_the_format_stays(app, client, version, ids):
+    if version == CURRENT:
+        client.delete("{shop}:beat:lock", "{shop}:beat:lock:resources")  # as time would
+    run = app.store.run
     for beat in (code_beat(app), MirroredBeat(app.store)):
         await beat.tick()
         await beat.stop()
-    slots = re.findall('"schedule":"(.+?)"', "".join(client.lrange("{shop}:ready:default", 0, -1)))
+    ready = client.hmget("{shop}:tasks", client.lrange("{shop}:ready:default", 0, -1))
+    slots = re.findall('"schedule":"(.+?)"', "".join(filter(None, ready)))
     assert [slots.count(name) for name in ("hourly", "resource/nightly", "resource/paused")] == [24, 1, 0]
     assert await run(dead.replay([ids["failed"], ids["failed step"]])) == 2
     assert await run(control.set_paused("queue", "later", False))
@@ -97,12 +116,16 @@ async def test_stored_work_is_finished_and_the_format_stays(app, client, version
         "claimed": [[], {}, {}, 2],
         "ready": [[2**60, 0.1], {"empty": []}, {"tenant": "é"}, 1],
     }
-    async with running(app, queues=["default", "later"]):
+    if version != "1":
+        expected |= {"urgent": 11, "long result": "x" * 100 + "y", "group ahead": [4, 5]}
+        expected["duplicate"] = expected["ready"]
+    async with running(app, queues=["default", "later", "abandoned", "rushed"]):
         assert {name: await app.result(ids[name]).get(20) for name in expected} == expected
         for name in ("expired", "revoked"):
             with pytest.raises(TaskRevoked):
                 await app.result(ids[name]).get(20)
-    assert client.get(FORMAT_KEY) == version
+        await eventually(lambda: not client.exists("{shop}:tasks"))
+    assert client.get(FORMAT_KEY) == CURRENT
 
 
 async def test_every_script_refuses_a_newer_format_and_touches_nothing(app, client, server):
@@ -110,13 +133,14 @@ async def test_every_script_refuses_a_newer_format_and_touches_nothing(app, clie
     client.set(FORMAT_KEY, 999)
     before = dump(client)
 
-    def call(script):
-        yield script()
-
     lua = Path(gisila.__file__).parent / "store"
     for path in lua.rglob("[!_]*.lua"):
+        name = path.relative_to(lua).with_suffix("").as_posix()
+        if name.startswith("migration/"):  # these check the format themselves
+            await app.store.run(alone(Script(name, checks_format=False)(0)))
+            continue
         with pytest.raises(NewerFormat, match=r"stored in format 999 .* upgrade gisila"):
-            await app.store.run(call(Script(path.relative_to(lua).with_suffix("").as_posix())))
+            await app.store.run(alone(Script(name)()))
     with pytest.raises(NewerFormat):
         await app.worker().run()
     status = command("status", "--redis-url", server.url, "--namespace", "shop")

@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from gisila.message import UNREADABLE, encode, new_id
+from gisila.names import DEFAULT_QUEUE
 from gisila.store.migration import format1
 from gisila.store.migration.records import Write, group_size, letter_detail, malformed, writes_of
 from gisila.store.request import Op, Request, Script, pairs
@@ -77,10 +78,8 @@ def _convert(source: _Source, items: Sequence[_Item], spent: _Spent) -> Op[list[
             writes.append(Write("revoke", item.name.decode()))
         elif item.name and not item.text:  # an index that outlived its entry
             continue
-        elif source.kind == "dead":
-            writes += _convert_letter(format1.decode_letter(item.text))
-        elif source.kind == "groups":
-            writes += yield from _convert_group(item.text, spent)
+        elif source.kind in ("dead", "groups"):
+            writes += yield from _convert_unqueued(source, item, spent)
         else:
             writes += yield from _convert_message(source, item, spent)
     return writes
@@ -96,9 +95,9 @@ def _convert_message(source: _Source, item: _Item, spent: _Spent) -> Op[list[Wri
         spent.bytes += len(body)
     try:
         message = format1.decode_message(text)
+        yield from _add_sequel(message, spent)
     except UNREADABLE:
         return [malformed(text, queue, action, due)]
-    yield from _add_sequel(message, spent)
     if source.kind == "claimed":
         _redeliver(message, msgspec.json.decode(source.cause, type=format1.Interruption))
     if (size := group_size(message)) is not None:
@@ -108,6 +107,16 @@ def _convert_message(source: _Source, item: _Item, spent: _Spent) -> Op[list[Wri
             return writes_of(message, queue, "given_up", b"%b %b" % (result.state.encode(), encode(result.error)))
         spent.groups[message.id] = size
     return writes_of(message, queue, action, due)
+
+
+def _convert_unqueued(source: _Source, item: _Item, spent: _Spent) -> Op[list[Write]]:
+    """What cannot be read must not stop a migration halfway. A worker makes a dead letter of it."""
+    try:
+        if source.kind == "dead":
+            return _convert_letter(format1.decode_letter(item.text))
+        return (yield from _convert_group(item.text, spent))
+    except UNREADABLE:
+        return [malformed(item.text, DEFAULT_QUEUE, "ready")]
 
 
 def _convert_group(body: bytes, spent: _Spent) -> Op[list[Write]]:

@@ -9,10 +9,11 @@ from gisila.store.migration.room import check_room
 from gisila.store.request import Op, Script
 
 OLD, MIGRATING, CURRENT = "1", "1 to 2", "2"
-_GROWTH_BEFORE_EVICTING = 256 << 10
+_FIRST_ARRIVALS = 1000
 _READ_FORMAT = Script("migration/read_format", checks_format=False)
 _SET_ASIDE = Script("migration/set_aside", checks_format=False)
 _SWEEP = Script("migration/sweep", checks_format=False)
+_CLEAN = Script("migration/clean", checks_format=False)
 _FINISH = Script("migration/finish", checks_format=False)
 
 
@@ -58,36 +59,29 @@ def migrate(progress: Progress | None = None) -> Op[Migrated | None]:
 
 
 def _stop_old_processes(progress: Progress) -> Op[None]:
-    """Leaves the format as it is if the backlog has outgrown what was measured."""
-    try:
-        longest_backlog = yield from check_room(progress.measured)
-    except StoreError:
-        if (yield from read_format()) == OLD:  # or else another migration has changed the keys under this one
-            raise
-    else:
-        yield from drain(longest_backlog, progress.waiting)
+    """Producers go on until the end. If they send more than was allowed for, it measures again and allows for more."""
+    arrivals = _FIRST_ARRIVALS
+    while True:
+        try:
+            measured = yield from check_room(arrivals, progress.measured)
+        except StoreError:
+            if (yield from read_format()) == OLD:
+                raise
+            return  # another migration has changed the keys under this one
+        backlog = yield from drain(measured + arrivals, progress.waiting)
+        if backlog is None:
+            return
+        arrivals = 2 * (backlog - measured)
 
 
 def _convert(progress: Progress) -> Op[Migrated | None]:
+    """Each script does nothing unless its step is due: see _keys.lua."""
     while (yield _SET_ASIDE()):
         pass
-    while (yield from _sweep(progress, is_last=False)):  # a scan misses keys if Redis restarts under it
-        pass
+    while (results := (yield _SWEEP())) is not None:
+        progress.converted_results(results)
     yield from convert_sources(progress.converted_tasks)
-    yield from _sweep(Progress(), is_last=True)
+    while (yield _CLEAN()):
+        pass
     counts = yield _FINISH()
     return Migrated(counts[0], counts[1], counts[2], bool(counts[3])) if counts else None
-
-
-def _sweep(progress: Progress, *, is_last: bool) -> Op[int]:
-    """Gives how many results and groups it found.
-
-    Most results shrink, so a full Redis loses none of them, unless they are of the kind that grows.
-    """
-    cursor, total, growth = b"0", 0, 0
-    while cursor:
-        cursor, found, added, results = yield _SWEEP(cursor, int(growth > _GROWTH_BEFORE_EVICTING), int(is_last))
-        total, growth = total + found, growth + added
-        if found:
-            progress.converted_results(results)
-    return total

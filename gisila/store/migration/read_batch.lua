@@ -3,7 +3,7 @@
 --        converted, of how many, the source's kind, queue and cause, and its items: name, score, text, name...
 --include migration/_sources
 local MOST_ITEMS, MOST_BYTES = 250, 256 * 1024
-local source = stored_format == MIGRATING and first_source()
+local source = step == 'convert' and first_source()
 if not source then return end
 
 local items, bytes = {}, 0
@@ -28,5 +28,10 @@ else
     if not add(flat[i], flat[i + 1], text) then break end
   end
 end
-local token, written, converted, total = unpack(call('HMGET', prefix .. MIGRATION, 'token', 'written', 'converted', 'total'))
-return {token, tonumber(written), tonumber(converted or 0), tonumber(total), source.kind, source.queue, source.cause, items}
+
+local function count(name)
+  return tonumber(call('HGET', prefix .. MIGRATION, name) or 0)
+end
+
+local token = call('HGET', prefix .. MIGRATION, 'token')
+return {token, count('written'), count('converted'), count('total'), source.kind, source.queue, source.cause, items}

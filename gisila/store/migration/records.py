@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gisila import workflow
-from gisila.message import LATEST_TIME, Cause, encode, new_id
+from gisila.message import LATEST_TIME, Cause, encode, header_of, new_id
 from gisila.store.migration import format1
 from gisila.transition import Destination
 
@@ -38,21 +38,23 @@ class Write(NamedTuple):
 
 def writes_of(message: format1.Message, queue: str, action: str, detail: bytes | str = "") -> list[Write]:
     """The message's own record comes last, since a letter blocks the steps that it finds behind it."""
-    fields = {name: value for name, default in _DEFAULTS.items() if (value := getattr(message, name)) != default}
-    fields = {name: min(value, LATEST_TIME) if type(value) is int else value for name, value in fields.items()}
+    fields = {
+        name: min(value, LATEST_TIME) if type(value) is int else value
+        for name, default in _DEFAULTS.items()
+        if (value := getattr(message, name)) != default
+    }
     if (size := group_size(message)) is not None:
         fields["size"] = size
-    payload = _payload(message) if size is None else _payload(format1.Call(message.id, message.task))
+    payload = _payload(message if size is None else format1.Call(message.id, message.task))
+    if not message.then:  # nearly all messages, so this is worth a short cut
+        header = _header(message.task, queue, message.branch, header_of(fields))
+        return [Write(action, message.id, header, b"\n\n" + payload, detail)]
     first = workflow.Step(message.id, message.task, queue, payload, fields, 0, False)
     records = workflow.messages_of([first, *_nodes(message.then)], Destination(queue, workflow.JOIN_TASK))
     writes = []
-    for position, (destination, task_id, body, extras) in enumerate(records, 1):
-        links = b""
-        if message.branch and position == len(records):
-            links = b',"group":"%b","index":%d' % (message.branch[0].encode(), message.branch[1])
-        end = body.index(b"\n")
-        header = b'{"task":"%b","q":"%b"%b' % (destination.task.encode(), destination.queue.encode(), links)
-        writes.append(Write("waiting", task_id, header + body[:end], body[end:], (extras and extras.fork) or ""))
+    for position, (to, task_id, body, extras) in enumerate(records, 1):
+        header = _header(to.task, to.queue, message.branch if position == len(records) else None, body)
+        writes.append(Write("waiting", task_id, header, body[body.index(b"\n") :], (extras and extras.fork) or ""))
     return [*writes[1:], writes[0]._replace(action=action, detail=detail)]
 
 
@@ -72,6 +74,12 @@ def group_size(message: format1.Message) -> int | None:
     """None unless the message is the task that ends a group."""
     size = bytes(message.args)[1:-1] if message.task == workflow.JOIN_TASK else b""
     return int(size) if size.isdigit() else None
+
+
+def _header(task: str, queue: str, branch: tuple[str, int] | None, body: bytes) -> bytes:
+    """`body` starts with the end of the header."""
+    links = b',"group":"%b","index":%d' % (branch[0].encode(), branch[1]) if branch else b""
+    return b'{"task":"%b","q":"%b"%b%b' % (task.encode(), queue.encode(), links, body[: body.index(b"\n")])
 
 
 def _nodes(nodes: Sequence[format1.Step | format1.Fork]) -> list[workflow.Step | workflow.Fork]:

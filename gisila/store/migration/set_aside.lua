@@ -1,10 +1,9 @@
 -- Moves a portion of format 1's workers and queues out of format 2's way, and lists what they hold as sources.
 -- Reply: 1 if there may be more
---include history/_keys
 --include migration/_sources
 --include tasks/_push
 --include workers/_workers
-if stored_format ~= MIGRATING then return 0 end
+if step ~= 'set aside' then return 0 end
 write_despite_maxmemory()
 
 local worker = call('ZPOPMIN', prefix .. LEASES)[1]
@@ -18,7 +17,7 @@ if worker then
     call('HINCRBY', prefix .. MIGRATION, 'total', #messages)
     if messages[1] then add_source('claimed', key, queue, cause) end
   end
-  call('DEL', prefix .. WORKER .. worker, prefix .. SAMPLER)
+  call('DEL', prefix .. WORKER .. worker)
   return 1
 end
 
@@ -33,4 +32,5 @@ for _, queue in ipairs(queues) do
   end
   call('DEL', prefix .. HOLDS .. queue)
 end
-return queues[1] and 1 or 0
+if not queues[1] then begin('sweep') end
+return 1

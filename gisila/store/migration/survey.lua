@@ -9,7 +9,7 @@ for _, key in ipairs(keys) do
   local kind = string.match(key, '^%a+:', #prefix + 1)
   if kind == OLD_RESULT then
     bytes = bytes + KEY_BYTES + call('STRLEN', key)
-  elseif kind == OLD_JOIN or kind == 'sequel:' then
+  elseif kind == OLD_JOIN or kind == OLD_SEQUEL then
     others[#others + 1] = string.sub(key, #prefix + 1)
   end
 end

@@ -9,7 +9,7 @@
 --include tasks/_revoke
 --include workers/_routes
 local LETTERS_KEPT = 30 * DAY
-if stored_format ~= MIGRATING or call('HGET', prefix .. MIGRATION, 'token') ~= ARGV[2] then return 'stale' end
+if step ~= 'convert' or call('HGET', prefix .. MIGRATION, 'token') ~= ARGV[2] then return 'stale' end
 if not make_room(0) and not is_tight then return 'evicting' end
 local actions = {}
 
@@ -78,7 +78,7 @@ end
 
 local function remove_batch(source, spent)
   if source.kind == 'catalogs' then
-    call('DEL', source.key, prefix .. ASIDE .. ROUTES)
+    call('DEL', source.key)
   elseif source.is_list then
     call('LTRIM', source.key, spent.items, -1)
   elseif spent.items > 0 then
@@ -86,6 +86,7 @@ local function remove_batch(source, spent)
     call('ZREMRANGEBYRANK', source.key, 0, spent.items - 1)
   end
   if call('EXISTS', source.key) == 0 then call('ZREM', prefix .. SOURCES, source.name) end
+  if call('EXISTS', prefix .. SOURCES) == 0 then begin('clean') end
   if source.is_list or source.texts then call('HINCRBY', prefix .. MIGRATION, 'converted', spent.items) end
   if source.kind == 'dead' then call('HINCRBY', prefix .. MIGRATION, 'letters', spent.items) end
   call_all('HDEL', prefix .. OLD_LARGE .. source.queue, spent.large)
