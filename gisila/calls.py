@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from gisila.client.base import Client, check_shape
 from gisila.client.options import BulkOptions, CallOptions, check_names, message_fields, timing
 from gisila.client.outbox import Holder, Outbox, Parcel
 from gisila.client.parents import Parent, current_parent, tell_parents
-from gisila.ids import check_task_id, early_task_id, new_task_id
+from gisila.ids import check_task_id, early_task_id, new_task_id, new_task_ids
 from gisila.message import header_of
 from gisila.result import AsyncResult, UnsentResult
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Origin
@@ -16,6 +17,7 @@ from gisila.tracing import add_trace_context
 from gisila.transition import Destination, Extras, Outgoing
 
 T = TypeVar("T")
+_destination = lru_cache(maxsize=1024)(Destination)  # quicker to get, and to compare in a batch
 
 
 class Call(Generic[T]):
@@ -80,11 +82,10 @@ def many_calls(
     messages: list[Outgoing] = []
     handles: list[AsyncResult[Any]] = []
     try:
-        for call in calls:
+        for call, task_id in zip(calls, new_task_ids(), strict=False):
             args, kwargs = ((), call) if isinstance(call, dict) else (call, {})
             if type(args) is not tuple:
                 check_shape(args, kwargs)  # type: ignore[arg-type]
-            task_id = new_task_id()
             messages.append(
                 (destination, task_id, header + client.payload_of(name, *encode(args, kwargs), headers), None)
             )
@@ -119,7 +120,7 @@ def _prepare(
     task = client.lookup(name)
     fields: dict[str, Any] = {"max_retries": task.max_retries} if task and task.max_retries else {}
     if not options:
-        return Destination(client.route(name), name), add_trace_context(fields), encode
+        return _destination(client.route(name), name), add_trace_context(fields), encode
     check_names(options, allowed)
     destination = Destination(client.route(name, options.get("queue")), name, *timing(options))
     return destination, add_trace_context(fields | message_fields(name, options)), encode

@@ -34,6 +34,13 @@ def new_task_id() -> str:
     return os.urandom(8).hex() + next(_plain_buckets)
 
 
+def new_task_ids() -> Iterator[str]:
+    """Without end. It asks the system for randomness only once in a hundred ids."""
+    while True:
+        for random, bucket in zip(os.urandom(8 * _BUCKET_SIZE).hex(" ", 8).split(), _plain_buckets, strict=False):
+            yield random + bucket
+
+
 def early_task_id() -> str:
     """For a task whose id is handed out before it is sent. The id says so, and when."""
     return f"{os.urandom(8).hex()}{_tick() % _TICKS:04x}{next(_early_buckets)}"

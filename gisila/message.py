@@ -107,10 +107,6 @@ class Message(Struct, omit_defaults=True):
     def expiry(self) -> int | None:
         return self.expires_at if self.expires_in is None else self.at + self.expires_in
 
-    @property
-    def has_followers(self) -> bool:
-        return bool(self.next or self.fork or self.group)
-
 
 def header_of(fields: dict[str, Any]) -> bytes:
     """The end of a header and the empty input. The store puts its own fields before it, and the payload follows."""
@@ -123,8 +119,7 @@ def header_of(fields: dict[str, Any]) -> bytes:
 
 def record_as_json(record: bytes) -> bytes:
     """The JSON of a Message without its id. A record that was cut short gives the start of that."""
-    joined = record.replace(_NO_INPUT, b",", 1)
-    if len(joined) == len(record) - 3:
+    if (joined := record.replace(_NO_INPUT, b",", 1)) != record:
         return joined
     header, _, rest = record.partition(b"\n")
     previous, _, payload = rest.partition(b"\n")

@@ -4,7 +4,8 @@ import asyncio
 import copy
 from collections import deque
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gisila.client.parents import Parent, tell_parents
 from gisila.errors import StoreError, StoreFull
@@ -15,7 +16,7 @@ from gisila.transition import Outgoing
 Holder = str | None  # the task that a call repeats
 
 
-class Parcel(NamedTuple):
+class Parcel(Struct):
     """One call's messages."""
 
     messages: Sequence[Outgoing]
@@ -27,7 +28,7 @@ class Parcel(NamedTuple):
         return (StagedDelivery if self.is_staged else Delivery)(self.messages, self.events, origin)
 
 
-class _Call(NamedTuple):
+class _Call(Struct):
     parcel: Parcel
     parent: Parent | None
     done: asyncio.Future[Holder]
@@ -127,10 +128,10 @@ class Outbox:
 
     def _finish(self, holders: dict[int, str]) -> None:
         position = 0
-        for parcel, _, done in self._sending:
-            if not done.cancelled():
-                done.set_result(holders.get(position))
-            position += len(parcel.messages)
+        for call in self._sending:
+            if not call.done.cancelled():
+                call.done.set_result(holders.get(position))
+            position += len(call.parcel.messages)
         self._sending, self._delivery = [], None
 
     def _fail(self, error: Exception) -> None:
@@ -140,7 +141,8 @@ class Outbox:
             self._sending += self._waiting
             self._waiting.clear()
         position = 0
-        for parcel, _, done in self._sending:
+        for call in self._sending:
+            parcel, done = call.parcel, call.done
             if done.cancelled():
                 pass
             elif accepted >= position + len(parcel.messages):

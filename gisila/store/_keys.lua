@@ -38,6 +38,7 @@ local ROUTES = 'routes'        -- hash: task -> queue
 
 local BUCKET = 'results:'      -- <bucket> hash, expires: about 100 results; see tasks/_results.lua
 local VALUE = 'value:'         -- <result> string, expires: a value that is too long for its bucket
+local LARGE_VALUES = 'result-sizes' -- sorted set, expires: '<result> <bytes>' by expiry, for values of over 8 KiB
 local KINDS = 'result-kinds'   -- hash: what results have in common -> number, and back
 local BUCKET_AGES = 'result-ages' -- sorted set, expires: bucket by when its oldest result was stored
 local BUCKET_EXPIRIES = 'result-expiries' -- sorted set, expires: bucket by expiry

@@ -42,7 +42,7 @@ class Memory(NamedTuple):
 
     @property
     def do_dead_letters_crowd(self) -> bool:
-        limit = self.maxmemory or self.capacity
+        limit = self.maxmemory or (self.usage.total if self.are_results_evicted else self.capacity)
         return self.usage.dead > (limit * _DEAD_LETTERS_SHARE if limit else _DEAD_BYTES_WITHOUT_LIMIT)
 
     @property

@@ -38,7 +38,9 @@ end
 local function forget_unused(queues)
   local served = served_queues()
   for _, queue in ipairs(queues) do
-    local keys = {prefix .. READY .. queue, prefix .. URGENT .. queue, prefix .. DELAYED .. queue, prefix .. HOLDS .. queue}
+    local keys = {
+      prefix .. READY .. queue, prefix .. URGENT .. queue, prefix .. DELAYED .. queue, prefix .. HOLDS .. queue,
+    }
     if served[queue] or call('EXISTS', unpack(keys)) > 0 then
       call('ZADD', prefix .. QUEUES, now() + QUEUE_CHECKED_EVERY, queue)
     else

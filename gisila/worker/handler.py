@@ -97,7 +97,8 @@ class Handler:
         return [tracing.traced, *self._around] if is_traced else self._around
 
     def verdict(self, context: TaskContext, value: Any) -> Verdict:
-        if value is None or not (self.result_ttl or context.message.has_followers):
+        message = context.message
+        if value is None or not (self.result_ttl or message.next or message.group or message.fork):
             return b"null"
         try:
             data = self._encode(value)

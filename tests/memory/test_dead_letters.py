@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pytest
@@ -64,9 +65,10 @@ async def test_letters_share_a_traceback_and_keep_their_own_messages(app, raw_re
         await call.delay_many([(n,) for n in range(300)])
         await eventually(lambda: len(letter_ids(app)) == 300)
     assert len(raw_redis.keys(f"{{{app.namespace}}}:dead:cause:*")) == 1
-    newest = (await app.dead_letters(1))[0].error
-    assert newest.message.endswith("customer 299")
-    assert newest.traceback.rstrip().endswith("ConnectionError: no route to the server of customer 299")
+    for letter in await app.dead_letters(300):
+        (number,) = json.loads(letter.message)["args"]
+        assert letter.error.message == f"no route to the server of customer {number}"
+        assert letter.error.traceback.rstrip().endswith(f"ConnectionError: {letter.error.message}")
 
 
 async def test_a_dead_letter_lasts_dead_letter_ttl(redis_url, namespace, raw_redis):

@@ -41,6 +41,32 @@ async def test_work_goes_on_when_results_fill_redis_and_the_oldest_go(small, flo
     small.assert_within_budget()
 
 
+async def test_a_few_large_results_among_many_small_ones_are_counted(small):
+    @small.app.task("text")
+    async def text(length):
+        return "x" * length or None
+
+    async with running(small.app):
+        for _ in range(3):
+            await text.delay_many([(0,)] * 2000)
+            large = await text.delay(500_000)
+            await large.get(30)
+    assert 1_600_000 < (await small.app.store.run(read_memory())).usage.results < 2_000_000
+    await large.forget()
+    assert 1_100_000 < (await small.app.store.run(read_memory())).usage.results < 1_500_000
+
+
+async def test_dead_letters_warn_early_once_results_have_shown_the_limit(small, flood):
+    fail = small.app.task("fail", lambda text: 1 / 0)
+    async with running(small.app):
+        await flood(8)
+        for letters, is_crowded in [(2, False), (25, True)]:
+            await fail.delay_many([("x" * 100_000,)] * (letters - small.records))
+            await small.drained(letters)
+            memory = await small.app.store.run(read_memory())
+            assert (memory.do_dead_letters_crowd, memory.is_full) == (is_crowded, False)
+
+
 async def test_no_result_goes_while_there_is_room(small, flood):
     async with running(small.app):
         sent = await flood(3)

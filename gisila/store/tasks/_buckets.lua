@@ -4,6 +4,7 @@
 -- or '*' and the length of a value that has a key of its own.
 -- A kind is: the ttl, a space, and the JSON of a Result up to where the value goes. Results follow the real clock.
 local FIELD_LENGTHS = {e5 = 16, e6 = 20}
+local LARGE_VALUE = 8192 -- these are listed, since a sample of buckets would miss a few that take most of the room
 
 local function place_of(id)
   local length = #id == 32 and FIELD_LENGTHS[string.sub(id, 31)]
@@ -24,4 +25,19 @@ end
 
 local function bytes_of_entry(entry, apart)
   return #entry + 24 + (apart and apart + 130 or 0)
+end
+
+local function store_value(name, value, lifetime)
+  call('SET', prefix .. VALUE .. name, value, 'PX', lifetime)
+  if #value <= LARGE_VALUE then return end
+  local key = prefix .. LARGE_VALUES
+  for _, gone in ipairs(call('ZRANGEBYSCORE', key, 0, real_now(), 'LIMIT', 0, 3)) do call('ZREM', key, gone) end
+  call('ZADD', key, real_now() + lifetime, name .. ' ' .. #value)
+  if call('PTTL', key) < lifetime then call('PEXPIRE', key, lifetime) end
+end
+
+local function drop_value(name)
+  local bytes = call('STRLEN', prefix .. VALUE .. name)
+  if bytes > LARGE_VALUE then call('ZREM', prefix .. LARGE_VALUES, name .. ' ' .. string.format('%.0f', bytes)) end
+  call('DEL', prefix .. VALUE .. name)
 end

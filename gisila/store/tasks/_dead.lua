@@ -18,7 +18,8 @@ local function share_cause(text, message, ttl)
     number = call('HINCRBY', prefix .. DEAD_TOTALS, 'last_cause', 1)
     local bytes = #text + #message + 400
     call('HSET', prefix .. CAUSES, digest, number)
-    call('HSET', prefix .. CAUSE .. number, 'text', text, 'message', message, 'ttl', ttl, 'digest', digest, 'bytes', bytes)
+    call('HSET', prefix .. CAUSE .. number,
+      'text', text, 'message', message, 'ttl', ttl, 'digest', digest, 'bytes', bytes)
     call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', bytes)
     grow(bytes)
   end

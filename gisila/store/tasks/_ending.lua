@@ -40,7 +40,8 @@ local function end_all(task, state, error, ttl, later_ttl)
   local fields = '","error":{"type":' .. cjson.encode(error.type) .. ',"message":' .. cjson.encode(error.message)
   local function end_one(each, lifetime)
     remove(each)
-    store_result(each.id, '{"state":"' .. state .. '","task":"' .. each.header.task .. fields .. '},"value":', 'null', lifetime)
+    local start = '{"state":"' .. state .. '","task":"' .. each.header.task .. fields .. '},"value":'
+    store_result(each.id, start, 'null', lifetime)
     return true
   end
   end_one(task, ttl)

@@ -20,7 +20,7 @@ local function thin_out(bucket, cutoff, wanted)
     elseif not result.has_expired and anyone_waits and call('EXISTS', prefix .. WAITERS .. name) == 1 then
       is_awaited = true
     else
-      if result.apart then call('DEL', prefix .. VALUE .. name) end
+      if result.apart then drop_value(name) end
       if not result.has_expired then newest_evicted = result.at end
       fields[#fields + 1], freed = result.field, freed + result.bytes
     end

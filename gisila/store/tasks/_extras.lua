@@ -14,8 +14,8 @@ end
 -- For an id that the caller knows beforehand. Gives the task that this call repeats, if any.
 local function use_id(id, dedupe, run)
   --include history/_keys
-  --include tasks/_records
   --include tasks/_results
+  --include tasks/_workflows
   if named[id] then return named[id] end
   local task = load(id)
   if task and task.header.s ~= IS_DEAD then return task.header.holder or id end
@@ -28,6 +28,12 @@ local function use_id(id, dedupe, run)
     call('HDEL', prefix .. TASKS, id)
     task.id = renamed
     save(task)
+    each_follower(task, false, function(follower)
+      if follower.header.after ~= id then return false end
+      follower.header.after = renamed
+      save(follower)
+      return true
+    end)
   end
   forget_result(id)
   call('DEL', prefix .. RUN .. id)
@@ -45,7 +51,11 @@ end
 local function apply_extras(extras, holders, position, id, run)
   local key = string.format('%.0f', position)
   local own = extras.messages and extras.messages[key] or {}
-  if own.is_named then holders[key] = use_id(id, own.dedupe, run) else holders[key] = own.dedupe and dedupe_holder(own.dedupe) end
+  if own.is_named then
+    holders[key] = use_id(id, own.dedupe, run)
+  elseif own.dedupe then
+    holders[key] = dedupe_holder(own.dedupe)
+  end
   if holders[key] then return false end
   if own.dedupe then hold_dedupe(own.dedupe, id) end
   if own.fork then call('RPUSH', prefix .. MEMBERS .. own.fork, id) end

@@ -1,9 +1,9 @@
 -- Taking ids out of lanes. A lane is {name, state, queue, task}.
 -- Finding an id in a list would cost its length, so a revoked one stays there, stale, until it is popped.
---include tasks/_push
---include tasks/_records
+--include tasks/_states
 local function lane_of(state, queue, task)
-  local name = state == IS_READY and READY .. queue or state == IS_URGENT and URGENT .. queue or HELD .. queue .. '|' .. task
+  local name = state == IS_READY and READY .. queue or state == IS_URGENT and URGENT .. queue
+    or HELD .. queue .. '|' .. task
   return {name = name, state = state, queue = queue, task = task}
 end
 
@@ -50,6 +50,7 @@ end
 
 -- Something else has written to the list. It gets a record whose input is not JSON, so a worker makes it a dead letter.
 local function adopt(lane, text, number)
+  --include tasks/_records
   local id = sub(redis.sha1hex(table.concat(call('TIME'), '.') .. number .. text), 1, 32)
   save({id = id, header = {s = lane.state, task = '', q = lane.queue}, rest = '\n!\n' .. text})
   lane.has_adopted = true
@@ -86,20 +87,4 @@ local function record_at(lane, index)
   local id = call('LINDEX', prefix .. lane.name, index)
   local record = id and call('HGET', prefix .. TASKS, id)
   if is_in(lane, id, record) then return record, id end
-end
-
-local function push_to_head(task)
-  task.header.s = IS_READY
-  save(task)
-  call('LPUSH', prefix .. READY .. task.header.q, task.id)
-  note_queue(task.header.q)
-end
-
--- Stamps a task anew, saves it, and queues it.
-local function requeue(task, delay, is_urgent)
-  local header = task.header
-  header.at, header.due = now(), delay and delay > 0 and now() + delay or nil
-  header.s = header.due and IS_DELAYED or is_urgent and IS_URGENT or IS_READY
-  save(task)
-  push(header.q, {task.id}, header.s, header.due)
 end

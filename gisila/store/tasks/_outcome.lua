@@ -12,7 +12,7 @@ local function resolve(id)
     end
   end
   if not holder then return id, record end
-  return holder, call('HGET', prefix .. TASKS, holder)
+  return resolve(holder) -- its id may have been used again, for another duplicate
 end
 
 -- The fields `cause` and `message` of a dead letter, as JSON.

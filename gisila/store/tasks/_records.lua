@@ -1,17 +1,7 @@
 -- Reading and changing one record. In these functions a `task` is {id, header, rest}.
---include tasks/_budget
---include tasks/_states
+--include tasks/_push
 local function header_of(record)
   return cjson.decode(sub(record, 1, string.find(record, '\n', 1, true) - 1))
-end
-
-local function with_state(record, state)
-  return '{"s":"' .. state .. sub(record, 8)
-end
-
--- Without its payload, a task must be malformed: it would otherwise run with no arguments.
-local function whole(id, record)
-  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '!\n') or record
 end
 
 local function is_failed(state)
@@ -58,4 +48,20 @@ local function remove(task)
     grow(-(bytes or 0) - 60 * (parts or 0))
   end
   account(task, 0, false)
+end
+
+local function push_to_head(task)
+  task.header.s = IS_READY
+  save(task)
+  call('LPUSH', prefix .. READY .. task.header.q, task.id)
+  note_queue(task.header.q)
+end
+
+-- Stamps a task anew, saves it, and queues it.
+local function requeue(task, delay, is_urgent)
+  local header = task.header
+  header.at, header.due = now(), delay and delay > 0 and now() + delay or nil
+  header.s = header.due and IS_DELAYED or is_urgent and IS_URGENT or IS_READY
+  save(task)
+  push(header.q, {task.id}, header.s, header.due)
 end

@@ -72,7 +72,7 @@ local function store_results(start, ttl, list, first, count, stored_at)
     local field, bucket = place_of(list[i])
     local value, entry = list[i + count], stamp
     if #value > LONGEST_IN_BUCKET then
-      call('SET', prefix .. VALUE .. field .. bucket, value, 'PX', lifetime)
+      store_value(field .. bucket, value, lifetime)
       entry, bytes = stamp .. '*' .. #value, bytes + #value + 130
     elseif value ~= 'null' then
       entry = stamp .. ' ' .. value
@@ -120,6 +120,6 @@ end
 local function forget_result(id)
   local field, bucket = place_of(id)
   if call('HDEL', prefix .. BUCKET .. bucket, field) == 0 then return end
-  call('DEL', prefix .. VALUE .. field .. bucket)
+  drop_value(field .. bucket)
   kept_for[bucket] = nil
 end

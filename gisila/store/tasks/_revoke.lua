@@ -1,6 +1,7 @@
 --include history/_events
 --include tasks/_ending
 --include tasks/_outcome
+--include tasks/_lanes
 -- No worker will meet this task, so the event is written here, if anyone writes events.
 local function end_unclaimed(task)
   if call('EXISTS', prefix .. EVENTS) == 1 then

@@ -25,6 +25,15 @@ local function is_large(record)
   return string.find(record, '\n', 1, true) == #record
 end
 
+local function with_state(record, state)
+  return '{"s":"' .. state .. sub(record, 8)
+end
+
+-- Without its payload, a task must be malformed: it would otherwise run with no arguments.
+local function whole(id, record)
+  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '!\n') or record
+end
+
 -- About what Redis allocates for a record and its place in a lane.
 local function bytes_of(id, length)
   return 2 * #id + length + 45

@@ -1,4 +1,4 @@
--- What takes the room, as JSON for usage.py. Tasks and results are estimated from a sample, which costs writers nothing.
+-- What takes the room, as JSON for usage.py. Tasks and results are estimated from samples.
 --include tasks/_buckets
 --include tasks/_states
 local function measure_queues()
@@ -25,8 +25,20 @@ local function measure_queues()
   return queues
 end
 
+local function measure_large_values()
+  local key = prefix .. LARGE_VALUES
+  local expired = call('ZCOUNT', key, 0, real_now())
+  local count, bytes = call('ZCARD', key) - expired, 0
+  local sampled = math.min(count, 200)
+  for i = 0, sampled - 1 do
+    local rank = expired + math.floor(i * count / sampled)
+    bytes = bytes + match(call('ZRANGE', key, rank, rank)[1], '%d+$') * count / sampled
+  end
+  return bytes
+end
+
 local function measure_results()
-  local count, bytes, oldest = call('ZCARD', prefix .. BUCKET_AGES), 0, nil
+  local count, bytes, oldest = call('ZCARD', prefix .. BUCKET_AGES), measure_large_values(), nil
   local sampled = math.min(count, 16)
   for i = 0, sampled - 1 do
     local rank = math.floor(i * count / sampled)
@@ -35,7 +47,8 @@ local function measure_results()
     local weight = #flat > 0 and call('HLEN', key) * 2 / #flat
     for j = 2, #flat, 2 do
       local stored_at, has_expired, _, _, apart = parse_entry(flat[j])
-      bytes = bytes + (bytes_of_entry(flat[j], not has_expired and apart) * weight + 600 / #flat) * count / sampled
+      local unlisted = not has_expired and apart and apart <= LARGE_VALUE and apart
+      bytes = bytes + (bytes_of_entry(flat[j], unlisted) * weight + 600 / #flat) * count / sampled
       if not has_expired then oldest = math.min(oldest or stored_at, stored_at) end
     end
   end

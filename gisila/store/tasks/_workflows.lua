@@ -1,7 +1,7 @@
 -- Every step of a workflow has its record from the start. Its header says what follows it, with one of:
 --   next: a step.   fork: a group, whose members are to start.   group and index: the group that waits for its result.
 -- A group's own record is a built-in task, with `size`, that is queued when all parts are in and collects them.
---include tasks/_lanes
+--include tasks/_records
 local MAX_GROUP_BYTES = 32 * 1024 * 1024 -- workflow.py has the same limit
 
 -- `input` is the result before it. A group has no queue of its own, and goes to `home`, which has a worker.

@@ -5,6 +5,7 @@
 --        soon, delayed, next due, running, orphaned, workers, since when the oldest ready task has waited, counters,
 --        (task, held, task, held...)
 --include tasks/_lanes
+--include tasks/_records
 --include workers/_workers
 local queues, is_counted, left_out = {}, {}, {}
 for i, queue in ipairs(#ARGV > 4 and {unpack(ARGV, 5)} or call('ZRANGE', prefix .. QUEUES, 0, -1)) do

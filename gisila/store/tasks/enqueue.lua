@@ -9,7 +9,18 @@ local sender, stamp, depth = ARGV[2], ARGV[3], tonumber(ARGV[5])
 -- A sender has one request under way, and its stamps rise. So an old stamp is a resend or a late arrival.
 local last_stamp = call('ZSCORE', prefix .. RECEIPTS, sender)
 if last_stamp and tonumber(last_stamp) >= tonumber(stamp) then
-  return match(call('GET', prefix .. RECEIPT .. sender) or '', '^' .. stamp .. ' (.+)')
+  local reply = match(call('GET', prefix .. RECEIPT .. sender) or '', '^' .. stamp .. ' (.+)')
+  if reply ~= 'refused' then return reply end
+  write_despite_maxmemory()
+  return refusal()
+end
+
+local function use_stamp(reply)
+  call('ZADD', prefix .. RECEIPTS, stamp, sender)
+  if reply then call('SET', prefix .. RECEIPT .. sender, stamp .. ' ' .. reply, 'PX', 600000) end
+  if last_stamp then return end
+  mark_format()
+  call('ZREMRANGEBYSCORE', prefix .. RECEIPTS, '-inf', math.min(now() * 1000, tonumber(stamp)) - RECEIPT_MICROSECONDS)
 end
 
 local runs, position = {}, FIRST
@@ -27,10 +38,12 @@ end
 
 if not make_room(tonumber(ARGV[4])) then
   if not is_tight then return 0 end
-  if not depth then return refusal() end
   --include tasks/_admit
   for _, run in ipairs(runs) do
-    if not admits(depth, not run.waits and run.queue or '', run.due) then return refusal() end
+    if not (depth and admits(depth, not run.waits and run.queue or '', run.due)) then
+      use_stamp('refused') -- or a copy of this request that arrives late would be taken
+      return refusal()
+    end
   end
 end
 
@@ -43,12 +56,6 @@ if ARGV[6] ~= '' then
     return redis.error_reply('GISILA_STAGING lapsed')
   end
   is_new = function(...) return apply_extras(extras, holders, ...) end
-end
-
-call('ZADD', prefix .. RECEIPTS, stamp, sender)
-if not last_stamp then
-  mark_format()
-  call('ZREMRANGEBYSCORE', prefix .. RECEIPTS, '-inf', math.min(now() * 1000, tonumber(stamp)) - RECEIPT_MICROSECONDS)
 end
 
 local number = 0
@@ -74,8 +81,6 @@ for _, run in ipairs(runs) do
   end
 end
 
-if next(holders) then
-  local reply = cjson.encode(holders)
-  call('SET', prefix .. RECEIPT .. sender, stamp .. ' ' .. reply, 'PX', 600000)
-  return reply
-end
+local reply = next(holders) and cjson.encode(holders)
+use_stamp(reply)
+return reply

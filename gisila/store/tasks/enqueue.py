@@ -42,7 +42,7 @@ class _BatchExtras(Struct, omit_defaults=True):
     is_first: bool = False
 
 
-class _Batch(NamedTuple):
+class _Batch(Struct):
     request: Request
     size: int
     destinations: list[Destination]

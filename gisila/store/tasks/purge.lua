@@ -3,6 +3,7 @@
 -- Reply: how many; or -1 if nothing is left
 --include _receipt
 --include tasks/_ending
+--include tasks/_lanes
 local PURGED = {type = 'Purged', message = "the task's queue was purged"}
 local RESULT_TTL = 60000 -- long enough to tell whoever waits; a purge is often meant to free memory
 local MOST_EFFORT = 500

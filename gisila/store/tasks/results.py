@@ -86,4 +86,6 @@ def read_group(group: str, size: int) -> Op[list[bytes | None] | None]:
     parts: list[bytes | None] = []
     for first in range(0, size, _GROUP_PAGE):
         parts += yield _READ_GROUP(group, *range(first, min(first + _GROUP_PAGE, size)))
+        if None in parts[first:]:
+            break
     return parts

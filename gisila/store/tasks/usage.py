@@ -38,11 +38,14 @@ class Usage(Struct):
 
     def remedy(self, used_memory: int = 0) -> str:
         """`used_memory` is that of the whole Redis, if it is known."""
-        if self.total < max(used_memory / 2, 1 << 19):
-            return "Most of its memory is not this namespace's: free it there, or give Redis more"
+        others = "Most of its memory is not this namespace's: free it there, or give Redis more"
+        if self.total < 1 << 19:
+            return others
         if self.dead > self.tasks:
-            return "`gisila dead replay --all` or `gisila dead discard --all` frees the dead letters"
-        return f"Workers free it as they drain the queues, or `gisila purge {self.largest_queue or 'QUEUE'}` at once"
+            own = "`gisila dead replay --all` or `gisila dead discard --all` frees the dead letters"
+        else:
+            own = f"Workers free it as they drain the queues, or `gisila purge {self.largest_queue or 'QUEUE'}` at once"
+        return f"{others}. {own}" if used_memory > 2 * self.total + (16 << 20) else own
 
 
 class StoredUsage(NamedTuple):

@@ -1,4 +1,5 @@
---include history/_events
+--include _wakeup
+--include tasks/_budget
 --include tasks/_lanes
 --include workers/_gates
 --include workers/_workers
@@ -31,6 +32,7 @@ end
 
 -- Spends a permit, or moves the task behind its gate, where it takes no more room than before.
 local function passes(claim, queue, id, record)
+  if not next(claim.gates) then return true end
   local _, task = head_of(record)
   local gate = claim.gates[task]
   if not gate then return true end
@@ -39,44 +41,57 @@ local function passes(claim, queue, id, record)
     return true
   end
   call('HSET', prefix .. TASKS, id, with_state(record, IS_HELD))
-  if call('RPUSH', prefix .. lane_of(IS_HELD, queue, task).name, id) == 1 then call('SADD', prefix .. HOLDS .. queue, task) end
+  local length = call('RPUSH', prefix .. lane_of(IS_HELD, queue, task).name, id)
+  if length == 1 then call('SADD', prefix .. HOLDS .. queue, task) end
   claim.holding[task], claim.effort = gate, claim.effort + 1
-  if claim.events and not gate.paused then emit_about('task_rate_limited', id, task, queue) end
+  if claim.events and not gate.paused then
+    --include history/_events
+    emit_about('task_rate_limited', id, task, queue)
+  end
   return false
+end
+
+-- Of popped ids, gives those that may start and their records. The rest go behind their gates, or back to the lane.
+local function screen(claim, lane, ids, records)
+  local passed, passed_records = {}, {}
+  for i, id in ipairs(ids) do
+    if passes(claim, lane.queue, id, records[i]) then
+      passed[#passed + 1], passed_records[#passed + 1] = id, records[i]
+      if is_large(records[i]) then
+        local bytes = call('HSTRLEN', prefix .. PAYLOADS, id)
+        claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
+        if claim.effort >= MOST_EFFORT then
+          for j = #ids, i + 1, -1 do call('LPUSH', prefix .. lane.name, ids[j]) end
+          break
+        end
+      end
+    end
+  end
+  return passed, passed_records
 end
 
 -- Claims up to `count` tasks of a lane, and gives how many. claim.taken[queue] is id, record, id, record...
 local function take(claim, lane, count)
-  local queue, taken, is_gated = lane.queue, claim.taken[lane.queue], next(claim.gates) ~= nil
-  local before, size, worker = #taken, #taken, claim.worker
-  while (size - before) / 2 < count and claim.effort < MOST_EFFORT do
-    local asked = count - (size - before) / 2
+  local taken, worker, number = claim.taken[lane.queue], claim.worker, 0
+  while number < count and claim.effort < MOST_EFFORT do
+    local asked = count - number
     local ids, records, popped = pop(lane, asked)
-    local claimed, running, number = {}, {}, 0
     claim.effort = claim.effort + popped - #ids
-    for i = 1, #ids do
-      local id, record = ids[i], records[i]
-      if not is_gated or passes(claim, queue, id, record) then
-        number, size = number + 1, size + 2
-        taken[size - 1], taken[size] = id, record
-        claimed[number], running[2 * number - 1], running[2 * number] = id, id, worker
-        if (claim.any_large or lane.has_adopted) and is_large(record) then
-          local bytes = call('HSTRLEN', prefix .. PAYLOADS, id)
-          claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
-          if claim.effort >= MOST_EFFORT then
-            for j = #ids, i + 1, -1 do call('LPUSH', prefix .. lane.name, ids[j]) end
-            break
-          end
-        end
-      end
+    if claim.any_large or lane.has_adopted or next(claim.gates) then
+      ids, records = screen(claim, lane, ids, records)
     end
-    if number > 0 then
-      call('SADD', claimed_key(worker, queue), unpack(claimed))
+    if ids[1] then
+      local running, before = {}, #taken
+      for i = 1, #ids do running[2 * i - 1], running[2 * i] = ids[i], worker end
+      call('SADD', claimed_key(worker, lane.queue), unpack(ids))
       call('HSET', prefix .. RUNNING, unpack(running))
+      if before == 0 then taken = running end -- growing a table costs more than filling it
+      for i = 1, #ids do taken[before + 2 * i - 1], taken[before + 2 * i] = ids[i], records[i] end
+      claim.taken[lane.queue], number = taken, number + #ids
     end
     if popped < asked then break end
   end
-  return (size - before) / 2
+  return number
 end
 
 -- Tasks that were held go first, which keeps each task's order.

@@ -43,7 +43,8 @@ local function rank_revisions(live, was_live)
       call('HSET', prefix .. REVISIONS, name, cjson.encode(revision))
     end
     revision.name, revision.is_live = name, live[name] or false
-    if not current[revision.pool] or is_better(revision, current[revision.pool]) then current[revision.pool] = revision end
+    local best = current[revision.pool]
+    if not best or is_better(revision, best) then current[revision.pool] = revision end
   end
   for name, revision in pairs(revisions) do
     revision.is_current = current[revision.pool] == revision

@@ -4,17 +4,19 @@
 -- Reply: now, when to look again (0: no reason to), retired, lists all that is held,
 --        tasks behind the worker's own limits, revoked ids, has large records,
 --        then for each queue: id, record, id, record...  A long list of all has 0 for some records.
---include tasks/_results
+-- Lua builds every function anew on each call, so parts are included only where they are needed.
 --include workers/_claim
 local worker, sequence = ARGV[2], tonumber(ARGV[3])
-local applied, recovered, retired_until = unpack(call('HMGET', prefix .. WORKER .. worker, 'applied', 'recovered', 'retired'))
+local applied, recovered, retired_until =
+  unpack(call('HMGET', prefix .. WORKER .. worker, 'applied', 'recovered', 'retired'))
 if not applied or recovered then return lease_lost() end
 applied = tonumber(applied)
 local retired = retired_until and tonumber(retired_until) > now()
 
 local claim = cjson.decode(ARGV[5])
 claim.worker, claim.want, claim.effort, claim.large_bytes = worker, tonumber(ARGV[4]), 0, 0
-claim.gates, claim.lent, claim.depth, claim.taken, claim.holding = claim.gates or {}, claim.lent or 0, claim.depth or 0, {}, {}
+claim.gates, claim.lent, claim.depth = claim.gates or {}, claim.lent or 0, claim.depth or 0
+claim.taken, claim.holding = {}, {}
 for _, queue in ipairs(claim.queues) do claim.taken[queue] = {} end
 
 -- `list` has `count` ids from `first` on, and then their values.
@@ -31,19 +33,24 @@ local function finish(task, ttl, list, first, count)
     call('HDEL', prefix .. PAYLOADS, unpack(list, first, last))
     call('SREM', prefix .. REVOKED, unpack(list, first, last)) -- they came too late
   end
-  if ttl > 0 then store_results(success_of(task), ttl, list, first, count) end
-  announce(list, first, last)
+  if ttl > 0 or call('EXISTS', prefix .. WAITING) == 1 then
+    --include tasks/_results
+    if ttl > 0 then store_results(success_of(task), ttl, list, first, count) end
+    announce(list, first, last)
+  end
 end
 
 local function finish_successes(position)
   while ARGV[position] do
-    local queue, task, ttl, count = ARGV[position], ARGV[position + 1], tonumber(ARGV[position + 2]), tonumber(ARGV[position + 3])
+    local queue, task = ARGV[position], ARGV[position + 1]
+    local ttl, count = tonumber(ARGV[position + 2]), tonumber(ARGV[position + 3])
     local first, last = position + 4, position + 3 + count
     if call('SREM', claimed_key(worker, queue), unpack(ARGV, first, last)) == count then
       finish(task, ttl, ARGV, first, count)
     else -- Redis has lost its last writes, and with them some of these claims
       for i = first, last do
-        if call('HGET', prefix .. RUNNING, ARGV[i]) == worker then finish(task, ttl, {ARGV[i], ARGV[i + count]}, 1, 1) end
+        local is_held = call('HGET', prefix .. RUNNING, ARGV[i]) == worker
+        if is_held then finish(task, ttl, {ARGV[i], ARGV[i + count]}, 1, 1) end
       end
     end
     position = last + 1 + (ttl > 0 and count or 0)
@@ -56,11 +63,11 @@ if sequence > applied then
   call('HSET', prefix .. WORKER .. worker, 'applied', ARGV[3])
   finish_successes(8)
   if ARGV[6] ~= '' then
-    -- Lua builds every function anew on each call, so these are left out of the calls that need none.
     --include workers/_transitions
     for _, transition in ipairs(cjson.decode(ARGV[6])) do apply(worker, transition) end
   end
   if ARGV[7] ~= '' then
+    --include history/_events
     for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
   end
   if claim.want + claim.lent > 0 and not retired then
@@ -101,6 +108,8 @@ for task, gate in pairs(claim.holding) do
     throttled[#throttled + 1] = task
   end
 end
-local reply = {now(), claim.wake or 0, retired and 1 or 0, lists_all and 1 or 0, throttled, revoked, has_large and 1 or 0}
+local reply = {
+  now(), claim.wake or 0, retired and 1 or 0, lists_all and 1 or 0, throttled, revoked, has_large and 1 or 0,
+}
 for i, queue in ipairs(claim.queues) do reply[7 + i] = claim.taken[queue] end
 return reply
