@@ -265,8 +265,8 @@ spec:
                   type: object
                   properties:
                     type:
-                      description: '`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed`
-                        and `TasksAtRisk`.'
+                      description: '`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed`,
+                        `TasksAtRisk` and `DeadLettersCrowd`.'
                       type: string
                     status:
                       description: Whether the condition holds.

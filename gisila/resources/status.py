@@ -16,7 +16,8 @@ class Column(NamedTuple):
 
 class Condition(Model, frozen=True, kw_only=True):
     type: str
-    """`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed` and `TasksAtRisk`."""
+    """`Ready`, `Reconciling` or `Stalled`. A GisilaQueue also has `NamespaceClaimed`, `TasksAtRisk` and
+    `DeadLettersCrowd`."""
     status: Literal["True", "False", "Unknown"]
     """Whether the condition holds."""
     reason: str

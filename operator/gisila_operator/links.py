@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gisila.errors import NewerFormat, StoreDenied, StoreError
+from gisila.errors import MigrationNeeded, NewerFormat, StoreDenied, StoreError
 from gisila.store import Store
 from gisila_operator.kinds import Ref
 from gisila_operator.status import Verdict, stalled, waiting
 
 PATIENCE = 2.0  # seconds; a reconciler that gives up is run again
+MIGRATION_NEEDED = "MigrationNeeded"
 
 
 class Link(NamedTuple):
@@ -59,6 +60,8 @@ class Links:
 def judge_store_error(error: StoreError) -> Verdict:
     if isinstance(error, StoreDenied):
         return waiting("RedisDenied", str(error))  # as while a password is being rotated
+    if isinstance(error, MigrationNeeded):
+        return stalled(MIGRATION_NEEDED, str(error))
     if isinstance(error, NewerFormat):
         return stalled("NewerFormat", str(error))
     return waiting("RedisUnavailable", str(error))

@@ -4,10 +4,11 @@ import asyncio
 import time
 
 import pytest
+import yaml
 
-from gisila import Schedule
+from gisila import GisilaQueue, Schedule
 from gisila.store import Store
-from gisila.store.tasks.control import set_paused
+from gisila.store.tasks.control import purge, set_paused
 from gisila.store.tasks.demand import peek, read_demand
 from gisila.store.workers import leases
 from gisila.store.workers.catalog import KnownTask, publish_catalog
@@ -17,6 +18,8 @@ from gisila_operator.autoscale.model import Policy, Pool
 from gisila_operator.autoscale.sizer import Sizer
 from tests.beat.support import TASK, Mirror, at
 from tests.store.actors import Claimer, Clock, put
+from tests.support.pages import blocks
+from tests.support.tools import ROOT
 from tests.support.waiting import eventually
 from tests.support.workers import running
 
@@ -145,6 +148,30 @@ def test_messages_that_are_not_ours_still_wake_a_pod(store, raw_redis):
     assert size(store) == 1
 
 
+def test_the_list_that_the_docs_give_keda_is_as_long_as_the_ready_tasks_are_many(store, raw_redis):
+    (example,) = [each for each in blocks(ROOT / "docs/autoscaling.md", "yaml") if "ScaledObject" in each]
+    name = next(yaml.safe_load_all(example))["spec"]["triggers"][0]["metadata"]["listName"]
+    app, worker = GisilaQueue(store), Claimer(store, ["default"], lease=600_000)
+
+    def length_and_ready():
+        ready = store.run_sync(read_demand(["default"])).queues["default"].ready
+        return raw_redis.llen(name.replace("prod.shop", store.namespace)), ready
+
+    sent = [app.send_sync("t", ["x" * 10_000 * number], queue="default") for number in range(10)]
+    app.send_sync("t", queue="default", countdown=3600)
+    assert length_and_ready() == (10, 10)
+    worker.take(2)
+    for result in (sent[2], sent[9]):
+        result.revoke_sync()
+    assert length_and_ready() == (6, 6)
+    sent[5].revoke_sync()
+    assert length_and_ready() == (6, 5)
+    worker.take(2)
+    assert length_and_ready() == (3, 3)
+    store.run_sync(purge("default"))
+    assert length_and_ready() == (0, 0)
+
+
 async def test_work_in_a_queue_without_workers_ends_the_wait(store, raw_redis):
     gauge = Gauge()
     await store.run(gauge.measure([POOL]))
@@ -157,7 +184,7 @@ async def test_work_in_a_queue_without_workers_ends_the_wait(store, raw_redis):
     await store.close()
 
 
-def test_a_ring_that_was_meant_for_a_new_worker_is_passed_on(store, raw_redis):
+def test_a_wakeup_that_was_meant_for_a_new_worker_is_passed_on(store, raw_redis):
     gauge = Gauge()
     store.run_sync(gauge.measure([POOL]))
     Claimer(store, lease=60_000)

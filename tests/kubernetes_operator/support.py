@@ -1,14 +1,18 @@
 """Steps that the operator's tests share."""
 
+import lupa.lua51
 import pytest
+import yaml
 
 from gisila.store.schedules.schedules import list_schedules
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 from tests.support.manifests import manifest
 from tests.support.operator_process import PodProcess
+from tests.support.tools import ROOT
 from tests.support.waiting import eventually_sync
 
 ONE_CONTROL_PLANE = pytest.mark.xdist_group("control_plane")
+GITOPS = ROOT / "examples/gitops"
 
 
 def add_queue(cluster, name="shop", **redis):
@@ -60,6 +64,14 @@ def report_pods(cluster, name, **counts):
 def start_beat(cluster, folder):
     wait_for_object(cluster, "deployments", "shop-beat")
     return PodProcess(cluster, "shop-beat", folder).wait_until_ready()
+
+
+def argo_health(body, checks=None):
+    """What Argo CD makes of a resource. `checks` is the data of its ConfigMap."""
+    checks = checks or yaml.safe_load((GITOPS / "argocd-health.yaml").read_text())["data"]
+    lua = lupa.lua51.LuaRuntime()
+    lua.globals().obj = lua.table_from(body, recursive=True)
+    return dict(lua.execute(checks[f"resource.customizations.health.gisila.dev_{body['kind']}"]))
 
 
 def writes_in(server, cluster):

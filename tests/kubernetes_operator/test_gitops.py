@@ -1,16 +1,22 @@
-import lupa.lua51
+from functools import partial
+
 import pytest
 import yaml
 
-from tests.kubernetes_operator.support import ONE_CONTROL_PLANE, add_known_tasks, add_pool, add_schedule, report_pods
+from tests.kubernetes_operator.support import (
+    GITOPS,
+    ONE_CONTROL_PLANE,
+    add_known_tasks,
+    add_pool,
+    add_schedule,
+    argo_health,
+    report_pods,
+)
 from tests.support.cluster import Refused
 from tests.support.command import gisila
 from tests.support.manifests import manifest
-from tests.support.tools import ROOT
 
 pytestmark = ONE_CONTROL_PLANE
-
-GITOPS = ROOT / "examples/gitops"
 
 
 @pytest.mark.parametrize(
@@ -35,12 +41,7 @@ def test_an_overlay_builds_to_valid_resources(control_plane, cluster, overlay, i
 def test_the_argo_cd_check_reads_what_the_operator_writes(cluster, queue, operator):
     cluster.kubectl("create", "configmap", "argocd-cm")
     cluster.kubectl("patch", "configmap", "argocd-cm", "--patch-file", GITOPS / "argocd-health.yaml")
-    checks = cluster.get("configmaps", "argocd-cm")["data"]
-
-    def health(body):
-        lua = lupa.lua51.LuaRuntime()
-        lua.globals().obj = lua.table_from(body, recursive=True)
-        return dict(lua.execute(checks[f"resource.customizations.health.gisila.dev_{body['kind']}"]))
+    health = partial(argo_health, checks=cluster.get("configmaps", "argocd-cm")["data"])
 
     assert health(queue) == {"status": "Progressing", "message": "Waiting for the Gisila operator"}
     add_pool(cluster)

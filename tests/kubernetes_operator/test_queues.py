@@ -48,6 +48,17 @@ def test_an_empty_spec_gives_a_redis_a_connection_secret_and_two_beats(cluster):
     options = dict(zip(server["args"][::2], server["args"][1::2], strict=True))
     assert options.items() >= {"--appendfsync": "always", "--maxmemory-policy": "noeviction"}.items()
     assert options["--maxmemory"] == str(256 * 2**20)
+    assert server["resources"]["limits"] == {"memory": "640Mi"}
+
+
+@pytest.mark.parametrize(
+    ("storage", "resources", "mebibytes"),
+    [("8Gi", {"limits": {"memory": "2560Mi"}}, 1024), ("8Gi", {"requests": {"memory": "20Mi"}}, 8), ("2Gi", {}, 512)],
+)
+def test_maxmemory_leaves_room_in_the_container_and_on_the_volume(cluster, storage, resources, mebibytes):
+    add_queue(cluster, managed={"storage": storage, "resources": resources})
+    arguments = pod_spec(wait_for_object(cluster, "statefulsets", "shop-redis"))["containers"][0]["args"]
+    assert arguments[arguments.index("--maxmemory") + 1] == str(mebibytes * 2**20)
 
 
 def test_generated_pods_pass_pod_security_and_mount_no_token(cluster):

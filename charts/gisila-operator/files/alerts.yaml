@@ -41,6 +41,12 @@ groups:
         labels: {severity: info}
         annotations:
           summary: There are new dead letters in {{ $labels.gisila_namespace }}.
+      - alert: GisilaDeadLettersCrowd
+        expr: max by (namespace, gisila_namespace) (gisila_dead_letters_crowding) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Dead letters take a large share of the Redis of {{ $labels.gisila_namespace }}. Replay or discard them.
       - alert: GisilaRedisIsUnreachable
         expr: max by (namespace, gisila_namespace) (gisila_redis_up) == 0
         for: 2m
@@ -48,11 +54,12 @@ groups:
         annotations:
           summary: No beat can read the Redis of {{ $labels.gisila_namespace }}.
       - alert: GisilaRedisIsAtRisk
+        # A Redis that is full of results is not at risk, since the oldest make way for work.
         expr: max by (namespace, gisila_namespace) (gisila_redis_at_risk) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The Redis of {{ $labels.gisila_namespace }} is nearly full, or is set to evict keys.
+          summary: The Redis of {{ $labels.gisila_namespace }} has little room left for tasks, or is set to evict keys.
 
   - name: gisila-schedules
     rules:

@@ -2,7 +2,7 @@
 
 from gisila.resources import QueueResource
 from gisila_operator.kinds import Object
-from gisila_operator.manifests.common import part_of
+from gisila_operator.manifests.common import Component, part_of
 from gisila_operator.manifests.pods import deployment, gisila_container, own_pod, pod_template
 from gisila_operator.manifests.secrets import Connection
 from gisila_operator.settings import OwnImage
@@ -10,8 +10,12 @@ from gisila_operator.settings import OwnImage
 _RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}}
 
 
+def beat_of(queue: QueueResource) -> Component:
+    return part_of(queue, "beat")
+
+
 def beat_deployment(queue: QueueResource, connection: Connection, image: OwnImage, replicas: int) -> Object:
-    beat = part_of(queue, "beat")
+    beat = beat_of(queue)
     container = gisila_container(
         "beat", image.name, ["beat"], connection, {"GISILA_LOCK_TTL": queue.spec.beat.lock_ttl}
     )

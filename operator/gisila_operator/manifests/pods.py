@@ -4,6 +4,7 @@ Any change to a worker's template restarts every worker when the operator is upg
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from gisila_operator.kinds import DEPLOYMENT, Object
 from gisila_operator.manifests.common import CONNECTION_ANNOTATION, TEMPLATE_ANNOTATION, Component, digest
@@ -13,8 +14,9 @@ from gisila_operator.settings import OwnImage
 
 HTTP_PORT = 8088
 NON_ROOT_USER = 65534  # `nobody`: images know it, and libraries that ask for the user's name fail on one they do not
-_RESTRICTED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
-READ_ONLY = _RESTRICTED | {"readOnlyRootFilesystem": True}
+RESTRICTED_POD = {"runAsNonRoot": True, "runAsUser": NON_ROOT_USER, "seccompProfile": {"type": "RuntimeDefault"}}
+RESTRICTED_CONTAINER = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+READ_ONLY = RESTRICTED_CONTAINER | {"readOnlyRootFilesystem": True}
 
 
 def gisila_container(
@@ -44,8 +46,18 @@ def own_pod(image: OwnImage, container: Object) -> Object:
     extras: Object = {"securityContext": READ_ONLY}
     if image.pull_policy:
         extras["imagePullPolicy"] = image.pull_policy
-    pull_secrets = {"imagePullSecrets": [{"name": name} for name in image.pull_secrets]} if image.pull_secrets else {}
-    return {"containers": [container | extras], **pull_secrets}
+    return {"containers": [container | extras], **pull_secrets_of(image)}
+
+
+def pull_secrets_of(image: OwnImage) -> Object:
+    return {"imagePullSecrets": [{"name": name} for name in image.pull_secrets]} if image.pull_secrets else {}
+
+
+def image_in(deployment: Object, container: str, default: OwnImage) -> OwnImage:
+    """The image that a Deployment from `own_pod` has now, with the Secrets to pull it."""
+    pod = deployment["spec"]["template"]["spec"]
+    name = next((each["image"] for each in pod["containers"] if each["name"] == container), default.name)
+    return replace(default, name=name, pull_secrets=tuple(each["name"] for each in pod.get("imagePullSecrets", ())))
 
 
 def secret_variable(name: str, secret: str, key: str) -> Object:
@@ -54,17 +66,17 @@ def secret_variable(name: str, secret: str, key: str) -> Object:
 
 def pod_template(component: Component, spec: Object, revision: str, override: Object | None = None) -> Object:
     """`revision` changes with the Secret that the pod reads, and so rolls it. `override` is the user's template."""
-    identity = {"runAsNonRoot": True, "runAsUser": NON_ROOT_USER, "seccompProfile": {"type": "RuntimeDefault"}}
     defaults = {
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,  # a Service named gisila-http would set GISILA_HTTP_PORT
-        "securityContext": identity,
+        "securityContext": RESTRICTED_POD,
     }
     template = merged({"spec": merged(defaults, spec)}, override or {})
     if isinstance(template.get("spec"), dict):
         for field in ("containers", "initContainers"):
             if are_objects(containers := template["spec"].get(field)):
-                template["spec"][field] = [merged({"securityContext": _RESTRICTED}, each) for each in containers]
+                restricted = {"securityContext": RESTRICTED_CONTAINER}
+                template["spec"][field] = [merged(restricted, each) for each in containers]
     template = merged(template, {"metadata": {"labels": component.labels}})
     annotations = {CONNECTION_ANNOTATION: revision, TEMPLATE_ANNOTATION: digest([template, revision])}
     return merged(template, {"metadata": {"annotations": annotations}})

@@ -8,7 +8,7 @@ from gisila_operator.manifests.pods import READ_ONLY, pod_template, secret_varia
 from gisila_operator.manifests.secrets import PASSWORD_KEY
 
 PORT = 6379
-DEFAULT_RESOURCES = {"requests": {"cpu": "25m", "memory": "128Mi"}, "limits": {"memory": "512Mi"}}
+DEFAULT_RESOURCES = {"requests": {"cpu": "25m", "memory": "128Mi"}, "limits": {"memory": "640Mi"}}
 _USER = 999  # `redis` in the official image
 
 # The password goes in on standard input, where no process list shows it. redis-cli reads the same variable.
@@ -28,8 +28,11 @@ def redis_url(queue: QueueResource) -> str:
 
 
 def max_memory(volume_bytes: int, memory_bytes: int | None) -> int:
-    """While Redis rewrites its file, it may need twice its memory, and disk for the old file, its tail and the new."""
-    return min(volume_bytes // 4, memory_bytes // 2) if memory_bytes else volume_bytes // 4
+    """Accepted work may take Redis 10% past this, and Redis and its allocator add about as much again.
+
+    While Redis rewrites its file, it may need all of that twice, and disk for the old file, its tail and the new.
+    """
+    return min(volume_bytes // 4, memory_bytes * 2 // 5) if memory_bytes else volume_bytes // 4
 
 
 def redis_volume(queue: QueueResource, settings: ManagedRedis) -> Object:

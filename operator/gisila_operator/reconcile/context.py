@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from gisila_operator.autoscale.watcher import DemandWatcher
 from gisila_operator.cache import Cache
 from gisila_operator.children import Children
-from gisila_operator.kinds import COMPONENT_LABEL, POD, Object, Ref, is_leaving
+from gisila_operator.kinds import COMPONENT_LABEL, DEPLOYMENT, POD, Object, Ref, is_leaving
 from gisila_operator.kube import Kube
 from gisila_operator.lease import Lease
 from gisila_operator.links import Links
+from gisila_operator.manifests.common import Component
+from gisila_operator.manifests.pods import image_in
 from gisila_operator.reporter import Reporter
-from gisila_operator.settings import Settings
+from gisila_operator.settings import OwnImage, Settings
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,13 @@ class Context:
         """The resource, unless it is gone or being deleted. What a deletion removes must not be made again."""
         body = self.cache.get(ref)
         return None if body is None or is_leaving(body) else body
+
+    def image_for(self, queue: Ref, component: Component) -> OwnImage:
+        """The operator's own, once it has read the queue's Redis. Until then, that image may not know the format."""
+        deployment = self.cache.children(queue, DEPLOYMENT).get(component.name)
+        if self.links.get(queue) or not deployment:
+            return self.settings.image
+        return image_in(deployment, component.role, self.settings.image)
 
     def pods_of(self, owner: Ref, role: str) -> list[Object]:
         pods = self.cache.children(owner, POD).values()

@@ -14,7 +14,7 @@ async def run_dashboard(context: Context, ref: Ref, queue: QueueResource, connec
     rose = rose_of(queue)
     await context.children.apply(rose_service(queue))
     secret = await ensure_password(context, rose, outlives_owner=False)
-    manifest = rose_deployment(queue, connection, context.settings.image, revision_of(secret))
+    manifest = rose_deployment(queue, connection, context.image_for(ref, rose), revision_of(secret))
     return judge_rollout(await context.children.apply(manifest), context.pods_of(ref, rose.role), "dashboard")
 
 

@@ -10,14 +10,15 @@ from gisila.store.connection.endpoint import Endpoint, parse_url
 from gisila_operator.kinds import SECRET, STATEFUL_SET, Object, Ref
 from gisila_operator.kube import to_bytes
 from gisila_operator.manifests import redis as manifests
-from gisila_operator.manifests.common import Component
+from gisila_operator.manifests.common import CONNECTION_ANNOTATION, Component
 from gisila_operator.manifests.secrets import PASSWORD_KEY, password_secret, revision_of
+from gisila_operator.reconcile import ownership
 from gisila_operator.reconcile.context import Context
 from gisila_operator.reconcile.external_redis import secret_value
-from gisila_operator.rollout import judge_rollout
-from gisila_operator.status import NotReady, stalled, waiting
+from gisila_operator.rollout import is_rolled_out, judge_rollout
+from gisila_operator.status import NotReady, condition, stalled, waiting
 
-_SMALLEST_MAXMEMORY = 8 * 2**20
+_SMALLEST_VOLUME, _SMALLEST_MEMORY = 32 * 2**20, 16 * 2**20
 
 
 async def ensure_password(context: Context, component: Component, *, outlives_owner: bool) -> Object:
@@ -41,6 +42,17 @@ async def apply_redis(context: Context, queue: QueueResource, secret: Object) ->
         await context.children.apply(manifest)
 
 
+def runs_as_asked(context: Context, ref: Ref, queue: QueueResource, secret: Object) -> bool:
+    """Whether Redis is up, and neither the spec nor the password has changed since an operator last used it."""
+    stateful_set = context.cache.children(ref, STATEFUL_SET).get(manifests.redis_of(queue).name)
+    claim = condition(queue.status, ownership.CLAIMED)
+    if not (stateful_set and claim and claim.observed_generation == queue.metadata.generation):
+        return False
+    spec = stateful_set["spec"]
+    revision = spec["template"]["metadata"].get("annotations", {}).get(CONNECTION_ANNOTATION)
+    return spec["replicas"] > 0 and is_rolled_out(stateful_set) and revision == revision_of(secret)
+
+
 def require_running(context: Context, ref: Ref, queue: QueueResource) -> None:
     redis = manifests.redis_of(queue)
     stateful_set = context.cache.children(ref, STATEFUL_SET).get(redis.name)
@@ -59,8 +71,8 @@ def _max_memory(settings: ManagedRedis) -> int:
         memory = resources.get("limits", {}).get("memory") or resources.get("requests", {}).get("memory")
         memory_bytes = to_bytes(memory) if memory else None
     except (AttributeError, TypeError, ValueError, ArithmeticError):
-        raise SpecError("spec.redis.managed.resources", "must give memory like limits: {memory: 512Mi}") from None
-    fitting = manifests.max_memory(to_bytes(settings.storage), memory_bytes)
-    if fitting < _SMALLEST_MAXMEMORY:
+        raise SpecError("spec.redis.managed.resources", "must give memory like limits: {memory: 640Mi}") from None
+    volume_bytes = to_bytes(settings.storage)
+    if volume_bytes < _SMALLEST_VOLUME or (memory_bytes and memory_bytes < _SMALLEST_MEMORY):
         raise SpecError("spec.redis.managed", "Redis needs at least 32Mi of storage and 16Mi of memory")
-    return fitting
+    return manifests.max_memory(volume_bytes, memory_bytes)

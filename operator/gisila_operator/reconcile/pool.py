@@ -6,7 +6,7 @@ from gisila.resources import PoolResource
 from gisila.resources.status import PoolStatus, QueueStatus
 from gisila_operator.kinds import DEPLOYMENT, QUEUE, Object, Ref
 from gisila_operator.manifests.workers import worker_deployment, worker_template, workers_of
-from gisila_operator.reconcile import ownership
+from gisila_operator.reconcile import migration, ownership
 from gisila_operator.reconcile.context import Context
 from gisila_operator.reconcile.pool_size import ObservedPool, Size, decide_size
 from gisila_operator.reconcile.queue import connection_of
@@ -69,13 +69,15 @@ def _observe(context: Context, ref: Ref, pool: PoolResource, queue_ref: Ref, que
         deployment=context.cache.children(ref, DEPLOYMENT).get(ref.name),
         pods=context.pods_of(ref, workers_of(pool).role),
         link=context.links.get(queue_ref),
+        awaits_migration=migration.is_needed(queue),
     )
 
 
 def _judge(observed: ObservedPool, deployment: Object, size: Size, queue_ref: Ref, queue: QueueStatus) -> Verdict:
     verdict = judge_rollout(deployment, observed.pods, "worker", size.needed)
     queue_ready = condition(queue, "Ready")
-    if verdict.reason == "PodsNotReady" and queue_ready and queue_ready.reason.startswith("Redis"):
+    is_queue_at_fault = observed.awaits_migration or (queue_ready and queue_ready.reason.startswith("Redis"))
+    if verdict.reason == "PodsNotReady" and is_queue_at_fault:
         return _waiting_for(queue_ref, queue)
     if verdict.reason.startswith("Crash") and observed.link and (password := observed.link.store.endpoint.password):
         return verdict._replace(message=verdict.message.replace(password, "***"))  # the app may have printed it

@@ -24,6 +24,7 @@ from gisila_operator.rollout import template_of
 from gisila_operator.status import Notice
 
 _UNREADABLE = "Redis cannot be read, so the pool keeps its size"
+_UNMIGRATED = "Its queues cannot be read before the migration, so the pool keeps its size, and at least one pod"
 _RECHECK_RETIRED = 0.6  # seconds; no watch tells that a worker has become idle
 _RECHECK_WAITING = 5.0
 
@@ -35,6 +36,7 @@ class ObservedPool(NamedTuple):
     deployment: Object | None
     pods: list[Object]  # with their metadata and status, but not their spec
     link: Link | None  # None while the queue's Redis has not been reached
+    awaits_migration: bool
 
 
 class Size(NamedTuple):
@@ -104,6 +106,8 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
     status, floor = observed.pool.status, least(pool)
     if state.need:
         target, reason = min(state.need.replicas, policy.max_replicas), state.need.reason.text
+    elif observed.awaits_migration:  # that may take days, and nothing would wake a pool at zero
+        target, reason = max(pool.replicas, 1), _UNMIGRATED
     else:
         target = pool.replicas
         reason = _UNREADABLE if state.is_unreadable else status.scale_reason or floor.reason.text

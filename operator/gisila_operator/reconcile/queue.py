@@ -4,21 +4,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from gisila.errors import StoreError
+from gisila.errors import MigrationNeeded, StoreError
 from gisila.names import DEFAULT_QUEUE
 from gisila.resources import QueueResource
 from gisila.resources.status import QueueStatus
 from gisila.store import Store
 from gisila.store.connection.endpoint import Endpoint
-from gisila.store.memory import read_memory
+from gisila.store.memory import Memory, read_memory
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tidy import tidy
 from gisila_operator.kinds import SCHEDULE, Object, Ref
-from gisila_operator.links import PATIENCE, Link, judge_store_error
-from gisila_operator.manifests.beat import beat_deployment
+from gisila_operator.links import MIGRATION_NEEDED, PATIENCE, Link, judge_store_error
+from gisila_operator.manifests.beat import beat_deployment, beat_of
 from gisila_operator.manifests.redis import redis_of
 from gisila_operator.manifests.secrets import Connection, connection_secret, revision_of
-from gisila_operator.reconcile import managed_redis, ownership
+from gisila_operator.reconcile import managed_redis, migration, ownership
 from gisila_operator.reconcile.context import Context
 from gisila_operator.reconcile.dashboard import remove_dashboard, run_dashboard
 from gisila_operator.reconcile.external_redis import read_endpoint
@@ -27,6 +27,11 @@ from gisila_operator.rollout import judge_rollout
 from gisila_operator.status import Finding, Notice, NotReady, Verdict, collecting, condition, worst
 
 AT_RISK = "TasksAtRisk"
+CROWDING = "DeadLettersCrowd"
+_CROWDING_ADVICE = (
+    "Dead letters take a large share of Redis, and are never dropped to make room for work. "
+    "`gisila dead` shows their causes; `gisila dead replay` or `gisila dead discard` frees the room"
+)
 _WHILE_WAITING = 2.0  # seconds; no watch reports a Secret or Redis
 
 
@@ -51,8 +56,8 @@ async def reconcile_queue(context: Context, ref: Ref) -> float | None:
     context.links.explain_absence(ref, verdict)
     run.note(schedules=len(context.cache.children(ref, SCHEDULE)))
     await context.reporter.report(body, run.status, verdict, run.findings, run.notices)
-    poll_period = context.settings.poll_period
-    return min(poll_period, _WHILE_WAITING) if verdict.is_reconciling and not verdict.is_ready else poll_period
+    is_waiting = (verdict.is_reconciling and not verdict.is_ready) or verdict.reason == MIGRATION_NEEDED
+    return min(context.settings.poll_period, _WHILE_WAITING) if is_waiting else context.settings.poll_period
 
 
 def connection_of(status: QueueStatus) -> Connection | None:
@@ -87,6 +92,14 @@ class _Run:
         secret = await managed_redis.ensure_password(self.context, redis_of(queue), outlives_owner=True)
         endpoint = managed_redis.managed_endpoint(queue, secret)
         await self.publish(queue, endpoint)
+        if not self.context.links.get(self.ref) and managed_redis.runs_as_asked(self.context, self.ref, queue, secret):
+            # A new operator's own changes would restart Redis, so they wait for the migration. A user's do not.
+            with collecting(self.verdicts):
+                await self.link(queue, endpoint)
+            if not any(verdict.reason == MIGRATION_NEEDED for verdict in self.verdicts):
+                await managed_redis.apply_redis(self.context, queue, secret)
+                managed_redis.require_running(self.context, self.ref, queue)
+            return
         with collecting(self.verdicts):
             await managed_redis.apply_redis(self.context, queue, secret)
         managed_redis.require_running(self.context, self.ref, queue)
@@ -106,6 +119,8 @@ class _Run:
             await self._claim(queue, link)
             await self.context.links.put(self.ref, link)
             await self._inspect(link.store)
+        except MigrationNeeded:
+            raise NotReady(await self._await_migration(queue, link)) from None
         except StoreError as error:
             raise NotReady(judge_store_error(error)) from None
         finally:
@@ -115,8 +130,8 @@ class _Run:
     async def run_beat(self, queue: QueueResource) -> None:
         if connection := connection_of(self.status):
             replicas = 0 if self.is_taken else queue.spec.beat.replicas
-            manifest = beat_deployment(queue, connection, self.context.settings.image, replicas)
-            deployment = await self.context.children.apply(manifest)
+            image = self.context.image_for(self.ref, beat_of(queue))
+            deployment = await self.context.children.apply(beat_deployment(queue, connection, image, replicas))
             self.note(ready_beats=deployment.get("status", {}).get("readyReplicas", 0))
             # One is enough: the others only stand by.
             pods = self.context.pods_of(self.ref, "beat")
@@ -141,16 +156,37 @@ class _Run:
             raise NotReady(verdict)
         self.findings.append(ownership.claimed(queue.redis_namespace))
 
+    async def _await_migration(self, queue: QueueResource, link: Link) -> Verdict:
+        """The namespace's owner cannot be read, so pods get this connection only if they were on that Redis before."""
+        endpoint = link.store.endpoint
+        is_in_use = self.status.redis == str(endpoint) and not self.is_taken
+        if is_in_use:
+            await self.context.links.remove(self.ref)
+            await self.publish(queue, endpoint)  # the password may be new, and Redis has just accepted it
+        secret_name = self.status.secret_name if is_in_use else None
+        return migration.needed(queue, endpoint, secret_name, self.context.settings.image)
+
     async def _inspect(self, store: Store) -> None:
         demand = await store.run(read_demand([DEFAULT_QUEUE]))
         self.note(paused_queues=tuple(demand.paused_queues), paused_tasks=tuple(demand.paused_tasks))
         await store.run(tidy())
         memory = await store.run(read_memory())
-        warning = memory.warning
-        if not (memory.health or warning):
-            self.findings.append(Finding(AT_RISK, None, "InfoDenied", "The Redis user may not run INFO"))
-            return
-        self.findings.append(Finding(AT_RISK, bool(warning), "RedisMemory" if warning else "NoRisk", warning or ""))
-        before = condition(self.status, AT_RISK)
-        if warning and not (before and before.message == warning):
-            self.notices.append(Notice("Warning", AT_RISK, warning))
+        for finding in (_risk(memory), _crowding(memory)):
+            self.findings.append(finding)
+            before = condition(self.status, finding.type)
+            if finding.holds and not (before and before.message == finding.message):
+                self.notices.append(Notice("Warning", finding.type, finding.message))
+
+
+def _risk(memory: Memory) -> Finding:
+    if memory.warning:
+        return Finding(AT_RISK, True, "RedisMemory", memory.warning)
+    if memory.health:
+        return Finding(AT_RISK, False, "NoRisk", "")
+    return Finding(AT_RISK, None, "InfoDenied", "The Redis user may not run INFO")
+
+
+def _crowding(memory: Memory) -> Finding:
+    if memory.do_dead_letters_crowd:
+        return Finding(CROWDING, True, "ManyDeadLetters", _CROWDING_ADVICE)
+    return Finding(CROWDING, False, "RoomForWork", "")
