@@ -20,11 +20,13 @@ report = ChaosRun(plan, folder).run()
 verdict = report.verdict
 print(f"{report.tasks:,} tasks and {report.slots:,} slots in {report.seconds:.0f} s, with seed {plan.seed}")
 print(f"{report.witnessed:,} more messages were counted in a queue with no worker")
+print(f"{report.refused:,} calls were refused by a full Redis; {report.purged:,} tasks were purged")
+print(f"{report.replayed:,} dead letters were replayed")
 print(f"{report.faults.total()} faults:", ", ".join(f"{kind} {count}" for kind, count in sorted(report.faults.items())))
 print(f"{verdict.repeats:,} repeated runs; {report.set_aside} tasks dead-lettered after three crashes")
 findings = {"lost or missed": verdict.lost, "doubled": verdict.doubled, "invented": verdict.invented}
-for name, keys in (findings | {"exited by themselves": report.exited}).items():
+for name, keys in (findings | {"exited by themselves": report.exited, "keys leaked": report.leaked}).items():
     print(f"{len(keys):,} {name}", *sorted(keys)[:10])
-if report.exited or not verdict.is_clean:
+if report.exited or report.leaked or not verdict.is_clean:
     sys.exit(1)
 shutil.rmtree(folder)

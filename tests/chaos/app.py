@@ -3,14 +3,16 @@
 import asyncio
 import os
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from gisila import Beat, GisilaQueue, Schedule
 from gisila.entry import BeatEntry
+from gisila.errors import StoreUnavailable
 from tests.chaos import ledger
 
 WITNESS = "witness"  # a queue with no worker, where the judge counts messages as they were enqueued
+PURGED = "purged"  # a queue with workers, which is purged now and then
 EPOCH = datetime(2020, 1, 1, tzinfo=UTC)
 
 app = GisilaQueue.from_env(results=False, timeout=5)
@@ -58,6 +60,27 @@ async def link(ctx, numbers: list[int]) -> list[int]:
     number, step = numbers
     with noted(ctx, f"{number}/{step}"):
         return [number, step + 1]
+
+
+@app.task("fails_until_replayed")
+async def fails_until_replayed(ctx, number: int) -> list[int]:
+    """It is sent with an expiry, which a replay removes."""
+    is_replayed = ctx.message.expiry is None
+    with noted(ctx, f"{number}/{int(is_replayed)}"):
+        pass
+    if not is_replayed:
+        raise ConnectionError(f"no route to customer {number}")
+    return [number, 2]
+
+
+@app.task("parent")
+async def parent(ctx, number: int) -> None:
+    """Each delivery has a child of its own. A full Redis must not refuse it."""
+    child = number + ctx.deliveries * 10**12
+    with noted(ctx, f"{number}/0"), suppress(StoreUnavailable):
+        ledger.write("sent", "child", child, 1, 1)
+        await plain.delay(child)
+        ledger.write("accepted", "child", child, 1, 1)
 
 
 @app.task("slot")

@@ -4,18 +4,36 @@ import math
 import signal
 import time
 from collections import defaultdict
+from contextlib import suppress
 
+from gisila.errors import StoreFull
+from gisila.store import Store
+from gisila.store.request import Script
+from gisila.store.tasks import control, dead
+from gisila.store.tasks.enqueue import Delivery
+from tests.chaos.app import PURGED
+from tests.chaos.fleet import NAMESPACE
 from tests.chaos.judge import Harm
+from tests.store.actors import outgoing
 from tests.support.redis_setups import ask
+
+BALLAST = "ballast"  # a queue with no worker
+ENQUEUE, FIRE, PURGE, REMOVE_DEAD = (
+    Script(name).sha.encode() for name in ("tasks/enqueue", "schedules/fire", "tasks/purge", "tasks/remove_dead")
+)
+ACK = b'"success"'
+_ROOM_TO_FILL = 1 << 20
 
 
 class Faults:
     def __init__(self, crew, server, proxy, lease, choices):
         self.harms = defaultdict(list)
+        self.purged = self.replayed = 0
         self._crew, self._server, self._proxy = crew, server, proxy
         self._lease = lease
         self._choices = choices
         self._stopped = set()
+        self._is_filling = False
 
     def kill_worker(self):
         process = yield from self._choose("worker")
@@ -51,11 +69,11 @@ class Faults:
 
     def lose_replies(self):
         """To an enqueue, an ack, a firing and a claim."""
-        traps = [self._proxy.lose_reply(request) for request in (b'"task":"plain"', b'"success"', b'"task":"slot"')]
+        traps = [self._proxy.lose_reply(request) for request in (ENQUEUE, ACK, FIRE)]
         yield from self._wait_for([*traps, self._proxy.lose_reply(holding=b'"args"')])
 
     def delay_requests(self):
-        traps = [self._proxy.hold_request(each) for each in (b'"task":"plain"', b'"success"', b'"task":"slot"')]
+        traps = [self._proxy.hold_request(each) for each in (ENQUEUE, ACK, FIRE)]
         yield from self._wait_for(traps)
         yield self._choices.uniform(0, 2)
         for trap in traps:
@@ -70,6 +88,54 @@ class Faults:
         time.sleep(self._choices.uniform(0, 1))
         self._server.start()
         yield 0
+
+    def fill_redis(self):
+        """Lowers maxmemory, and keeps Redis full until a producer has been refused for a while. Then purges."""
+        while self._is_filling:
+            yield 0.05
+        self._is_filling, options = True, self._server.options
+        sent = self._add_ballast(1)  # this also waits for a Redis that is loading
+        limit = ask(self._server, "INFO", "memory")["used_memory"] + _ROOM_TO_FILL
+        ask(self._server, "CONFIG", "SET", "maxmemory", limit)
+        self._server.options += ("--maxmemory", str(limit))
+        trap, steps_left = self._proxy.lose_reply(ENQUEUE, b"GISILA_FULL"), self._choices.randint(10, 30)
+        while steps_left:
+            sent += self._add_ballast(50)
+            steps_left -= trap.sprung.is_set()
+            yield 0.1
+        assert self._run(control.purge(BALLAST), lose_reply_to=PURGE) == sent
+        ask(self._server, "CONFIG", "SET", "maxmemory", 0)
+        self._is_filling, self._server.options = False, options
+
+    def purge_queue(self):
+        self.purged += self._run(control.purge(PURGED), lose_reply_to=PURGE)
+        yield 0
+
+    def replay_letters(self):
+        letters = self._run(dead.read_summaries(self._run(dead.read_index()).ids))
+        ids = [each.id for each in letters if each.error.type == "ConnectionError"]
+        assert self._run(dead.replay(ids), lose_reply_to=REMOVE_DEAD) == len(ids)
+        self.replayed += len(ids)
+        yield 0
+
+    def _add_ballast(self, batches):
+        """Gives how many tasks Redis took."""
+        sent = 0
+        with suppress(StoreFull):
+            for _ in range(batches):
+                self._run(Delivery([outgoing(["x" * 500], BALLAST) for _ in range(100)]).send())
+                sent += 100
+        return sent
+
+    def _run(self, op, lose_reply_to=None):
+        """On a new connection, since the faults are timed by this thread and it must not wait on a silenced one."""
+        if lose_reply_to:
+            self._proxy.lose_reply(lose_reply_to)
+        store = Store.connect((self._proxy if lose_reply_to else self._server).url, NAMESPACE, patience=60)
+        try:
+            return store.run_sync(op)
+        finally:
+            store.close_sync()
 
     def _choose(self, role):
         """One that is at work, so that the fault hurts."""

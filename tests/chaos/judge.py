@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+PURGEABLE, NEVER_DUE = "purgeable", "never_due"  # the kinds of task that go to the queue which is purged
 # A claim that was answered while its worker was stopped starts when the worker continues.
 _AFTER_CONTINUING = 2.0
 # A thread's last line is written a moment before its worker hears that it has ended.
@@ -31,7 +32,7 @@ class Verdict:
     repeats: int = 0
     lost: list[str] = field(default_factory=list)
     doubled: list[str] = field(default_factory=list)  # enqueued twice, or run again with no harmed worker to blame
-    invented: list[str] = field(default_factory=list)
+    invented: list[str] = field(default_factory=list)  # ran although it was never sent, refused, purged or not due
 
     @property
     def is_clean(self):
@@ -41,6 +42,8 @@ class Verdict:
 class Judge:
     def __init__(self, concurrency):
         self.owed, self.allowed = set(), set()
+        self.purgeable, self.never_due = set(), set()
+        self.purged = 0  # as the purges counted them
         self.harms = defaultdict(list)
         self.runs = defaultdict(list)
         self._concurrency = concurrency
@@ -54,9 +57,7 @@ class Judge:
             elif what == "end":
                 next(run for run in self.runs[words[0]] if run.process == process and not run.ended).ended = at
             else:
-                first, count, steps = map(int, words[1:])
-                keys = (f"{number}/{step}" for number in range(first, first + count) for step in range(steps))
-                (self.owed if what == "accepted" else self.allowed).update(keys)
+                self._read_call(what, words[0], *map(int, words[1:]))
         for starts in self._starts.values():
             starts.sort()
 
@@ -65,16 +66,38 @@ class Judge:
         self.runs[key].append(Run("", 1, 1, 1))
 
     def verdict(self):
-        verdict = Verdict(lost=[key for key in self.owed if not any(run.ended for run in self.runs.get(key, ()))])
+        verdict = Verdict(lost=[key for key in self.owed - self.purgeable if not self._has_ended(key)])
         for key, runs in self.runs.items():
-            if "@" not in key and key not in self.allowed:
+            if key in self.never_due or ("@" not in key and key not in self.allowed):
                 verdict.invented.append(key)
             if len(runs) > 1:
                 verdict.repeats += len(runs) - 1
                 is_one_message = len({run.delivery for run in runs}) == len(runs)
                 if not is_one_message or sum(not self._was_harmed(run) for run in runs) > 1:
                     verdict.doubled.append(key)
+        self._judge_purges(verdict)
         return verdict
+
+    def _read_call(self, what, kind, first, count, steps):
+        keys = [f"{number}/{step}" for number in range(first, first + count) for step in range(steps)]
+        if what == "sent":
+            self.allowed.update(keys)
+            self.purgeable.update(keys if kind in (PURGEABLE, NEVER_DUE) else ())
+            self.never_due.update(keys if kind == NEVER_DUE else ())
+        elif what == "accepted":
+            self.owed.update(keys)
+        elif what == "refused":
+            self.allowed.difference_update(keys)
+
+    def _judge_purges(self, verdict):
+        """A purge gives only a count. It must cover the tasks that did not run, and none that ran undisturbed."""
+        missing = sorted(key for key in self.purgeable & self.owed if not self._has_ended(key))
+        verdict.lost += missing[self.purged :]
+        most = sum(all(map(self._was_harmed, self.runs.get(key, ()))) for key in self.purgeable & self.allowed)
+        verdict.invented += ["a purged task"] * (self.purged - most)
+
+    def _has_ended(self, key):
+        return any(run.ended for run in self.runs.get(key, ()))
 
     def _was_harmed(self, run):
         return any(

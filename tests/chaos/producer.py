@@ -5,42 +5,68 @@ import random
 import signal
 import sys
 import time
+from itertools import groupby
 
-from gisila import chain
-from gisila.errors import StoreUnavailable
+from gisila import chain, group
+from gisila.errors import StoreFull, StoreUnavailable
 from tests.chaos import app, ledger
+from tests.chaos.judge import NEVER_DUE, PURGEABLE
 
 ROUNDS_PER_SECOND = 20
+DAY = 86400
 # A kind, its share, and how many runs each of its tasks asks for.
 KINDS = {"plain": (50, 1), "sync": (10, 1), "thread": (10, 1), "delayed": (10, 1), "retried": (5, 2), "chain": (5, 2)}
-KINDS |= {"large": (3, 1), "long_chain": (3, 3), app.WITNESS: (10, 1)}
-PADDING = {"padding": "x" * 12_000}  # such messages, and the later steps of such chains, are stored apart
+KINDS |= {"large": (3, 1), "long_chain": (3, 3), "group": (3, 2), "parent": (5, 1), app.WITNESS: (10, 1)}
+KINDS |= {"failing": (2, 2), "failing_chain": (1, 3), PURGEABLE: (5, 1), NEVER_DUE: (2, 1), "slow": (0, 1)}
+PADDING = {"padding": "x" * 12_000}  # such payloads are stored apart
+ONE_BY_ONE = {
+    "plain": app.plain.delay,
+    "slow": lambda number: app.plain.apply_async([number, 1.0], dedupe_key=str(number), task_id=f"slow-{number}"),
+    "chain": lambda number: chain(app.link.sig([number, 0]), app.link.sig()).apply(),
+    "long_chain": lambda number: chain(
+        app.link.sig([number, 0]), app.link.sig().set(headers=PADDING), app.link.sig()
+    ).apply(),
+    "failing_chain": lambda number: chain(
+        app.fails_until_replayed.sig(number).set(expires=DAY), app.link.sig()
+    ).apply(),
+}
+IN_BULK = {
+    "thread": (app.in_thread, {}),
+    "delayed": (app.plain, {"countdown": 1}),
+    "retried": (app.retried, {}),
+    "large": (app.plain, {"headers": PADDING}),
+    "parent": (app.parent, {}),
+    "failing": (app.fails_until_replayed, {"expires": DAY}),
+    app.WITNESS: (app.plain, {"queue": app.WITNESS}),
+    PURGEABLE: (app.plain, {"queue": app.PURGED, "countdown": 2}),
+    NEVER_DUE: (app.plain, {"queue": app.PURGED, "countdown": DAY}),
+}
 
 
 async def send(kind, numbers):
-    calls = [(number,) for number in numbers]
-    match kind:
-        case "plain":
-            await asyncio.gather(*map(app.plain.delay, numbers))
-        case "sync":
-            app.plain.delay_many_sync(calls)
-        case "thread":
-            await app.in_thread.delay_many(calls)
-        case "delayed":
-            await app.plain.delay_many(calls, countdown=1)
-        case "retried":
-            await app.retried.delay_many(calls)
-        case "chain":
-            await asyncio.gather(*(chain(app.link.sig([number, 0]), app.link.sig()).apply() for number in numbers))
-        case "large":
-            await app.plain.delay_many(calls, headers=PADDING)
-        case "long_chain":
-            rest = app.link.sig().set(headers=PADDING) | app.link.sig()
-            await asyncio.gather(*((app.link.sig([number, 0]) | rest).apply() for number in numbers))
-        case "slow":
-            await app.plain.apply_async([numbers[0], 1.0], dedupe_key=str(numbers[0]))
-        case app.WITNESS:
-            await app.plain.delay_many(calls, queue=app.WITNESS)
+    """Gives what became of each: accepted, refused, or unknown. The last may run, but only once."""
+    if kind in ONE_BY_ONE:
+        replies = await asyncio.gather(*map(ONE_BY_ONE[kind], numbers), return_exceptions=True)
+        return [outcome_of(reply) for reply in replies]
+    try:
+        if kind == "sync":
+            app.plain.delay_many_sync([(number,) for number in numbers])
+        elif kind == "group":
+            await group(app.link.sig([number, 0]) | app.link.sig() for number in numbers).apply()
+        else:
+            task, options = IN_BULK[kind]
+            await task.delay_many([(number,) for number in numbers], **options)
+    except (StoreFull, StoreUnavailable) as error:
+        return ["accepted"] * error.accepted + [outcome_of(error)] * (len(numbers) - error.accepted)
+    return ["accepted"] * len(numbers)
+
+
+def outcome_of(reply):
+    if isinstance(reply, StoreFull | StoreUnavailable):
+        return "refused" if isinstance(reply, StoreFull) else "unknown"
+    if isinstance(reply, BaseException):
+        raise reply
+    return "accepted"
 
 
 async def produce(number, rate, choices):
@@ -49,14 +75,12 @@ async def produce(number, rate, choices):
     while not stopping.is_set():
         started = time.monotonic()
         [chosen] = choices.choices(list(KINDS), [share for share, _ in KINDS.values()])
-        for kind, count, steps in (("slow", 1, 1), (chosen, max(1, rate // ROUNDS_PER_SECOND), KINDS[chosen][1])):
+        for kind, count in (("slow", 1), (chosen, max(1, rate // ROUNDS_PER_SECOND))):
+            steps = KINDS[kind][1]
             ledger.write("sent", kind, number, count, steps)
-            try:
-                await send(kind, range(number, number + count))
-                ledger.write("accepted", kind, number, count, steps)
-            except StoreUnavailable:
-                pass  # these may run, but only once
-            number += count
+            for outcome, alike in groupby(await send(kind, range(number, number + count))):
+                ledger.write(outcome, kind, number, size := len(list(alike)), steps)
+                number += size
         await asyncio.sleep(started + 1 / ROUNDS_PER_SECOND - time.monotonic())
 
 

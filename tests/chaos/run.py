@@ -16,19 +16,22 @@ from gisila.entry import MirroredEntry
 from gisila.store import Store
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import list_schedules
-from gisila.store.tasks import dead
+from gisila.store.tasks import control, dead
 from gisila.store.tasks.demand import read_demand
+from gisila.store.tidy import tidy
 from tests.chaos import ledger
-from tests.chaos.app import WITNESS, entries
+from tests.chaos.app import PURGED, WITNESS, entries
 from tests.chaos.faults import KINDS, Faults
 from tests.chaos.fleet import CODE_BEAT, MIRRORED_BEAT, NAMESPACE, PRODUCER, WORKER, Fleet
 from tests.chaos.judge import Judge, Verdict
 from tests.support.fault_proxy import FaultProxy
+from tests.support.leaks import leaks
 from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import DURABLE, ask
+from tests.support.redis_setups import DURABLE, client_of
 from tests.support.waiting import eventually_sync
 
 CONCURRENCY = 100
+QUEUES = ("--queues", f"{PURGED},default")
 MOST_SKEW = 300
 _HASTE = 3  # faults hold producers up for most of the time
 _LEDGER_BYTES_AT_WORK = {"beat": 0, "producer": 1, "worker": 100 * CONCURRENCY}  # a worker is past its first claim
@@ -61,10 +64,14 @@ class Report:
     tasks: int
     slots: int
     witnessed: int
+    refused: int  # calls, by a full Redis
+    purged: int
+    replayed: int
     faults: Counter
     seconds: float
     set_aside: int  # dead-lettered, after being at work in three crashes
     exited: list[str]  # processes that ended with nobody having killed them
+    leaked: list[str]  # what Redis still holds of work that has ended
     verdict: Verdict
 
 
@@ -122,9 +129,11 @@ class ChaosRun(ExitStack):
             self.judge.read(ledger.read(self.folder))
             self.judge.owed.update(f"{name}@{at}" for name in self.names for at in range(first_slot, last_slot + 1))
             witnessed, set_aside = self._count_witnesses(), self._excuse_crashers()
+            leaked = self._find_leaks()
         slots = 2 * self.plan.schedules * (last_slot + 1 - first_slot)
         seconds, verdict = time.monotonic() - started, self.judge.verdict()
-        return Report(self._accepted(), slots, witnessed, self.inflicted, seconds, set_aside, exited, verdict)
+        counts = (self._count("accepted"), slots, witnessed, self._count("refused"), self.judge.purged)
+        return Report(*counts, self.faults.replayed, self.inflicted, seconds, set_aside, exited, leaked, verdict)
 
     def _start(self):
         plan = self.plan
@@ -138,17 +147,17 @@ class ChaosRun(ExitStack):
         mirrored = [MirroredEntry(entry, entry.name, 1, now) for entry in entries("mirrored", plan.schedules)]
         self.store.run_sync(mirror_schedules(mirrored))
         for _ in range(plan.workers):
-            self.crew.add("worker", *WORKER, "--lease", f"{plan.lease}s", "--concurrency", CONCURRENCY)
+            self.crew.add("worker", *WORKER, "--lease", f"{plan.lease}s", "--concurrency", CONCURRENCY, *QUEUES)
         for _ in range(plan.beats):
             self.crew.add("beat", *CODE_BEAT)
             self.crew.add("beat", *MIRRORED_BEAT)
         for _ in range(plan.producers):
             self.crew.add("producer", *PRODUCER)
-        eventually_sync(lambda: self._have_fired(0) and self._accepted(), timeout=60, interval=0.1)
+        eventually_sync(lambda: self._have_fired(0) and self._count("accepted"), timeout=60, interval=0.1)
 
     def _inflict_faults(self, started):
         plan, choices, agenda = self.plan, random.Random(self.plan.seed), sched.scheduler()
-        faults = Faults(self.crew, self.server, self.proxy, plan.lease, random.Random(plan.seed))
+        faults = self.faults = Faults(self.crew, self.server, self.proxy, plan.lease, random.Random(plan.seed))
         self.judge.harms, deck = faults.harms, []
 
         def step(kind, fault):
@@ -160,7 +169,7 @@ class ChaosRun(ExitStack):
         def deal(count):
             elapsed = time.monotonic() - started
             assert elapsed < 3 * plan.seconds + 60, "the run makes too little progress"
-            if count >= plan.faults and elapsed >= plan.seconds and self._accepted() >= plan.tasks:
+            if count >= plan.faults and elapsed >= plan.seconds and self._count("accepted") >= plan.tasks:
                 return
             deck.extend(() if deck else choices.sample(plan.kinds, len(plan.kinds)))  # every kind before any again
             kind = deck.pop()
@@ -176,33 +185,49 @@ class ChaosRun(ExitStack):
         self.crew.dismiss("beat")
 
         def is_idle():
-            queue = self.store.run_sync(read_demand(["default"])).queues["default"]
-            return not (queue.ready or queue.delayed or queue.running or queue.orphaned)
+            list(self.faults.purge_queue())
+            queues = self.store.run_sync(read_demand(["default", PURGED])).queues.values()
+            if any(queue.ready or queue.delayed or queue.running or queue.orphaned for queue in queues):
+                return False
+            replayed = self.faults.replayed
+            list(self.faults.replay_letters())
+            return replayed == self.faults.replayed
 
         eventually_sync(is_idle, timeout=60 + self.plan.seconds, interval=0.1)
         self.crew.dismiss("worker")
+        self.judge.purged = self.faults.purged
 
     def _have_fired(self, slot):
         last_runs = [state.last_run for state in self.store.run_sync(list_schedules())]
         return len(last_runs) == len(self.names) and all(each and each.timestamp() >= slot for each in last_runs)
 
-    def _accepted(self):
+    def _count(self, outcome):
         lines = (words for _, _, words in ledger.read(self.folder, "producer-*"))
-        return sum(int(count) for what, kind, _, count, _ in lines if what == "accepted" and kind != WITNESS)
+        return sum(int(count) for what, kind, _, count, _ in lines if what == outcome and kind != WITNESS)
 
     def _count_witnesses(self):
-        messages = ask(self.server, "LRANGE", f"{{{NAMESPACE}}}:ready:{WITNESS}", 0, -1)
-        for message in messages:
-            self.judge.witness(_key_of(message))
-        return len(messages)
+        with client_of(self.server) as client:
+            ids = client.lrange(f"{{{NAMESPACE}}}:ready:{WITNESS}", 0, -1)
+            for first in range(0, len(ids), 1000):
+                for record in client.hmget(f"{{{NAMESPACE}}}:tasks", ids[first : first + 1000]):
+                    header, _, payload = record.split("\n")
+                    self.judge.witness(_key_of(json.loads(header) | json.loads(payload)))
+        return len(ids)
 
     def _excuse_crashers(self):
         letters = self.store.run_sync(dead.read_letters(self.store.run_sync(dead.read_index()).ids))
-        crashers = [_key_of(letter.message) for letter in letters if letter.reason == "crashed"]
+        crashers = [_key_of(json.loads(letter.message)) for letter in letters if letter.reason == "crashed"]
         self.judge.owed.difference_update(crashers)
+        self.store.run_sync(dead.discard([letter.id for letter in letters if letter.reason == "crashed"]))
         return len(crashers)
 
+    def _find_leaks(self):
+        self.store.run_sync(control.purge(WITNESS))
+        self.store.clock = lambda: int(time.time() + 3600) * 1000  # a killed producer's half of a workflow goes
+        self.store.run_sync(tidy())
+        with client_of(self.server) as client:  # a worker that was killed at the very end still has its empty lease
+            return leaks(client, NAMESPACE, but=("schedule", "beat", "leases", "worker:"))
 
-def _key_of(raw):
-    message = json.loads(raw)
+
+def _key_of(message):
     return f"{message['args'][0]}@{message['slot'] // 1000}" if "slot" in message else f"{message['args'][0]}/0"

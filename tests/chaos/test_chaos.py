@@ -3,7 +3,7 @@ import math
 import pytest
 
 from tests.chaos.faults import KINDS
-from tests.chaos.judge import Harm, Judge, Verdict
+from tests.chaos.judge import NEVER_DUE, PURGEABLE, Harm, Judge, Verdict
 from tests.chaos.run import ChaosRun, Plan
 
 
@@ -11,6 +11,8 @@ def test_nothing_is_lost_or_doubled_under_every_kind_of_fault(tmp_path):
     plan = Plan(seed=1, seconds=6, tasks=1000, slots=120, faults=len(KINDS), workers=2, beats=1, producers=1, lease=5)
     report = ChaosRun(plan, tmp_path).run()
     assert (report.verdict, report.exited, report.set_aside) == (Verdict(report.verdict.repeats), [], 0)
+    assert report.leaked == []
+    assert min(report.refused, report.purged, report.replayed) >= 1
     assert report.faults.keys() == set(KINDS)
     assert min(report.tasks / plan.tasks, report.slots / plan.slots, report.witnessed, report.verdict.repeats) >= 1
 
@@ -46,6 +48,35 @@ LATER_RUNS = [line for at in (2, 3, 4) for line in run_of("killed", f"later@{at}
 def test_the_judge_excuses_only_what_a_harmed_worker_held(lines, verdict):
     judge = Judge(concurrency=1)
     judge.owed.add("s@1")
+    judge.harms["killed"].append(Harm(10, math.inf))
+    judge.read(lines)
+    assert judge.verdict() == verdict
+
+
+def call(kind, outcome):
+    return [("producer", 0, [what, kind, 7, 1, 1]) for what in ("sent", outcome)]
+
+
+RAN, CUT_SHORT = run_of("well", "7/0", 1, 2), run_of("killed", "7/0", 1, None)
+
+
+@pytest.mark.parametrize(
+    ("lines", "purged", "verdict"),
+    [
+        pytest.param(call("plain", "refused"), 0, Verdict(), id="refused"),
+        pytest.param(call("plain", "refused") + RAN, 0, Verdict(invented=["7/0"]), id="refused, and ran"),
+        pytest.param(call("plain", "unknown") + RAN, 0, Verdict(), id="no answer, and ran"),
+        pytest.param(call(PURGEABLE, "accepted") + RAN, 0, Verdict(), id="ran before the purge"),
+        pytest.param(call(PURGEABLE, "accepted"), 1, Verdict(), id="purged"),
+        pytest.param(call(PURGEABLE, "accepted") + CUT_SHORT, 1, Verdict(), id="cut short, then purged"),
+        pytest.param(call(PURGEABLE, "accepted"), 0, Verdict(lost=["7/0"]), id="neither ran nor was purged"),
+        pytest.param(call(PURGEABLE, "accepted") + RAN, 1, Verdict(invented=["a purged task"]), id="purged, and ran"),
+        pytest.param(call(NEVER_DUE, "accepted") + RAN, 0, Verdict(invented=["7/0"]), id="ran a day early"),
+    ],
+)
+def test_the_judge_holds_refusals_and_purges_to_their_word(lines, purged, verdict):
+    judge = Judge(concurrency=1)
+    judge.purged = purged
     judge.harms["killed"].append(Harm(10, math.inf))
     judge.read(lines)
     assert judge.verdict() == verdict

@@ -202,7 +202,7 @@ class StoreAgainstModel(RuleBasedStateMachine):
                 transitions.append(outcomes.revoked(claimed, Failure("Revoked", ""), HOUR))
                 model.end(task_id, "revoked")
             else:
-                if claimed.message.has_followers or claimed.message.dedupe or claimed.message.size:
+                if any(getattr(claimed.message, name) for name in ("next", "fork", "group", "size", "dedupe")):
                     transitions.append(outcomes.succeeded(claimed, b"7", HOUR))
                 else:
                     succeeded.append(claimed)

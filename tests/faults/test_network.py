@@ -6,7 +6,7 @@ import time
 import pytest
 
 from gisila import chain, chord
-from gisila.errors import StoreUnavailable, TaskFailed
+from gisila.errors import StoreFull, StoreUnavailable, TaskFailed
 from gisila.store.request import Script
 from tests.store.actors import Claimer, put
 from tests.support.fault_proxy import FaultProxy
@@ -80,6 +80,19 @@ async def test_a_duplicate_stays_one_although_its_request_arrives_after_the_key_
         await first.get(20)
     proxy.deliver(late)
     assert (await rig.demand()).ready == 0
+
+
+async def test_a_call_that_was_refused_stays_so_although_its_request_arrives_when_there_is_room(server, proxy, connect):
+    rig = connect(proxy.url)
+    await rig.note.delay(0)
+    ask(server, "CONFIG", "SET", "maxmemory", 1)
+    late = proxy.hold_request(ENQUEUE)
+    proxy.lose_reply(ENQUEUE)
+    with pytest.raises(StoreFull):
+        await rig.note.delay(1)
+    ask(server, "CONFIG", "SET", "maxmemory", 0)
+    proxy.deliver(late)
+    assert (await rig.demand()).ready == 1
 
 
 @pytest.mark.parametrize("step", ["claim", "ack"])
