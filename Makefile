@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCH := .tools/bench
+FORMAT_1_RELEASE := b928a99
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 .PHONY: demo test chaos lint generate e2e bench bench-report bench-interfaces
@@ -28,8 +29,9 @@ lint: .venv/development
 generate: .venv/development
 	$(BIN)/python -m gisila_operator.generate
 
-# Needs KUBECONFIG, and the images gisila:dev and shop:dev on that cluster; also chromium and promtool on PATH.
-e2e: .venv/development
+# Needs chromium and promtool on PATH, KUBECONFIG, and four images on that cluster: gisila:dev and shop:dev, built from
+# this checkout, and gisila:format-1 and shop:format-1, built in the same way from .tools/format-1.
+e2e: .venv/development .tools/format-1
 	$(BIN)/python -m tests.support.tools
 	$(BIN)/pytest tests/e2e
 
@@ -42,6 +44,12 @@ bench-report: $(BENCH)/ready
 
 bench-interfaces: $(BENCH)/ready
 	$(BENCH)/bin/python -m benchmarks.interfaces $(ARGS)
+
+# The last release that stored format 1. The upgrade test starts from its chart and images.
+.tools/format-1:
+	mkdir -p $@.new
+	git archive --output $@.tar $(FORMAT_1_RELEASE)
+	tar -xf $@.tar -C $@.new && rm $@.tar && mv $@.new $@
 
 $(BENCH)/ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(BENCH)

@@ -1,4 +1,4 @@
-"""Real pods, on the cluster that KUBECONFIG names. It must have the images gisila:dev, shop:dev and redis:8."""
+"""Real pods, on the cluster that KUBECONFIG names. It must have redis:8 and the images that the Makefile names."""
 
 import os
 from contextlib import contextmanager

@@ -31,3 +31,17 @@ async def hold(ctx: TaskContext, label):
     while not await ledger.exists(f"released:{label}"):
         await asyncio.sleep(0.05)
     await note(ctx, "finished", label)
+
+
+@app.task("probe.fail")
+async def fail(ctx: TaskContext, label):
+    """Fails until the test releases `failures`."""
+    if not await ledger.exists("released:failures"):
+        raise RuntimeError("not mended yet")
+    await note(ctx, "ran", label)
+
+
+@app.task("probe.text")
+async def text(size):
+    """Random, since Redis would compress anything else when it rewrites its file."""
+    return os.urandom(size // 2).hex()

@@ -49,9 +49,9 @@ def start_pod(cluster, name, image, command, **container):
     cluster.create("pods", {"metadata": {"name": name, "labels": {"app": name}}, "spec": spec})
 
 
-def start_producer(cluster, code, name="producer", queue="shop"):
-    """Runs Python in shop:dev, connected as users connect their own pods."""
-    start_pod(cluster, name, "shop:dev", ["python", "-c", code], envFrom=[{"secretRef": {"name": f"{queue}-gisila"}}])
+def start_producer(cluster, code, name="producer", queue="shop", image="shop:dev"):
+    """Runs Python in a pod that is connected as users connect their own pods."""
+    start_pod(cluster, name, image, ["python", "-c", code], envFrom=[{"secretRef": {"name": f"{queue}-gisila"}}])
 
 
 def output_of(cluster, pod):
