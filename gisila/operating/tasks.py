@@ -36,18 +36,11 @@ class TaskDetails(Struct):
     dead_reason: str = ""
     is_held: bool = False
     is_blocked: bool = False  # an earlier step of its workflow is a dead letter
+    waits_for: str | None = None  # the step before it, or that dead letter
 
     @property
     def has_ended(self) -> bool:
         return self.state in (State.SUCCESS, State.FAILURE, State.REVOKED)
-
-    @property
-    def waits_for(self) -> str | None:
-        """The step before it, or the dead letter that blocks it. A group waits for all its members, not for one."""
-        message = self.message
-        if message and (self.is_blocked or (self.state is State.PENDING and message.size is None)):
-            return message.after
-        return None
 
     @property
     def remark(self) -> str:
@@ -109,6 +102,7 @@ def read_details(task_id: str) -> Op[TaskDetails]:
             record.is_held,
             record.state is State.FAILURE and not record.is_dead_letter,
         )
+        details.waits_for = yield from _awaited_step(details, record.message)
     if record.is_dead_letter and (letters := (yield from dead.read_letters([record.id]))):
         _add_letter(details, letters[0])
         details.worker = run.worker if run else ""
@@ -128,6 +122,14 @@ def why_not_revoked(task_id: str) -> Op[Literal["finished", "dead", "unknown"]]:
     """`dead` is a dead letter or a step that one blocks, which a replay would still run."""
     details = yield from read_details(task_id)
     return "dead" if details.dead_reason or details.is_blocked else "finished" if details.state else "unknown"
+
+
+def _awaited_step(details: TaskDetails, message: Message) -> Op[str | None]:
+    """A group waits for all its members, and its record names only one, which may since have succeeded."""
+    if details.is_blocked and message.after:
+        is_dead = (yield from results.inspect_task(message.after, with_payload=False)).is_dead_letter
+        return message.after if is_dead else None
+    return message.after if details.state is State.PENDING and message.size is None else None
 
 
 def _add_run(details: TaskDetails, run: runs.RecentRun) -> None:

@@ -99,5 +99,5 @@ async def test_the_celery_table(docs, redis_url):
         assert scope["result"].state_sync() == "revoked"
     await app.worker().work(with_hooks=False, until_idle=True)
     counters = (await app.store.run(read_demand())).queues["default"].counters
-    assert (len(rest), counters.runs, counters.failed) == (19, 16, 0)
+    assert (len(rest), counters.runs, counters.failed) == (20, 17, 0)
     app.close_sync()

@@ -125,6 +125,19 @@ def test_a_blocked_step_leads_to_its_dead_letter_whose_replay_resumes_the_workfl
         assert body.get_sync(10) == [[["sent", 1]], {}]
 
 
+def test_a_step_is_not_said_to_wait_for_a_member_that_has_since_succeeded(desk, cli):
+    with desk.working():
+        body = chord([desk.send.sig("one"), desk.send.sig("two")], desk.echo.sig()).apply_sync()
+        eventually_sync(lambda: len(desk.app.dead_letters_sync()) == 2)
+        named = cli.json("inspect", body.id)["waits_for"]
+        desk.is_mended = True
+        cli("dead", "replay", named)
+        reaching("success", desk.app.result(named))
+
+    found = cli.json("inspect", body.id)
+    assert (found["state"], found["waits_for"], found["error"]["type"]) == ("failure", None, "GroupFailed")
+
+
 def test_a_revoked_task_leaves_the_counts_at_once_with_no_worker(desk, cli):
     task_id = waiting(desk)
     assert cli("revoke", task_id, "-y").out == "Revoked 1 task.\n"
