@@ -8,7 +8,7 @@ from gisila.message import decode_header, header_of
 from gisila.store.workers.exchange import Finished, Gate, exchange, interrupt
 from gisila.testing import Harness
 from gisila.transition import Destination
-from tests.store.actors import Claimer, demand, send
+from tests.store.actors import Claimer, Clock, demand, send
 from tests.support.redis_server import RedisServer
 from tests.support.waiting import eventually
 from tests.support.workers import running
@@ -63,26 +63,21 @@ async def test_the_wait_for_a_newer_image_ends_after_an_hour(app):
 
 @pytest.mark.parametrize("payload", [b'{"args":[1]}', b"\x80 not JSON" * 1000], ids=["readable", "unreadable"])
 async def test_a_task_that_needs_a_later_release_waits_for_one_and_is_not_lost(app, payload):
-    def next_for_a_later_worker():
-        later = Claimer(app.store, ["default"])
-        [(_, batch)] = app.store.run_sync(exchange(later.id, 1, Finished(), 1, later.plan)).batches
-        later.recover(only_if_expired=False, is_crash=False)
-        return decode_header("", batch[1]), batch[1].split(b"\n", 2)[2]
-
-    runs = []
+    runs, clock = [], Clock(app.store)
     task = app.task("t", lambda *args: runs.append(args))
-    async with Harness(app) as harness:
-        body = header_of({"needs": "steps", "max_retries": 0}) + payload
-        sent = app.result(send(app.store, (Destination("default", "t"), "later", body, None)))
-        await task.delay("ours")
-        await harness.advance(3599)
-        assert (await sent.state(), runs) == ("scheduled", [("ours",)])
-        await harness.advance(1)
-        [letter] = await app.dead_letters()
-        assert (letter.reason, letter.error.message) == ("unknown", "after 1h, t needs a later Gisila, for steps")
-        assert app.replay_sync(letter.id) == 1
-        header, stored = next_for_a_later_worker()
-    assert (header.needs, header.retries, stored, runs) == ("steps", 0, payload, [("ours",)])
+    body = header_of({"needs": "steps", "max_retries": 0}) + payload
+    sent = app.result(send(app.store, (Destination("default", "t"), "later", body, None)))
+    await task.delay("ours")
+    for passed, state in [(0, "scheduled"), (3_599_999, "scheduled"), (1, "failure")]:
+        clock.now += passed
+        await app.worker().work(with_hooks=False, until_idle=True)
+        assert (await sent.state(), runs) == (state, [("ours",)])
+    [letter] = await app.dead_letters()
+    assert (letter.reason, letter.error.message) == ("unknown", "after 1h, t needs a later Gisila, for steps")
+    assert await app.replay(letter.id) == 1
+    later = Claimer(app.store, ["default"])
+    [(_, [_, record])] = (await app.store.run(exchange(later.id, 1, Finished(), 1, later.plan))).batches
+    assert (decode_header(sent.id, record).needs, record.split(b"\n", 2)[2]) == ("steps", payload)
 
 
 async def test_keys_and_memory_return_once_results_expire(tmp_path):
@@ -97,6 +92,7 @@ async def test_keys_and_memory_return_once_results_expire(tmp_path):
             await task.delay_many((number,) for number in range(count))
             await app.worker(concurrency=100).work(with_hooks=False, until_idle=True)
             await eventually(lambda: not client.keys("*:results:*"), interval=0.2)
+            client.script_flush()  # Lua's garbage counts as used until it is collected
             return {key for key in client.keys("*") if client.ttl(key) == -1}, client.info()["used_memory"]
 
         keys, memory = await work(1000)
