@@ -64,8 +64,11 @@ async def link(ctx, numbers: list[int]) -> list[int]:
 
 @app.task("fails_until_replayed")
 async def fails_until_replayed(ctx, number: int) -> list[int]:
-    """It is sent with an expiry, which a replay removes."""
-    is_replayed = ctx.message.expiry is None
+    """A replay stamps the task anew, and a redelivery does not. A symlink, which is atomic, keeps the first stamp."""
+    mark, stamp = f"stamps/{number}", str(ctx.message.at)
+    with suppress(FileExistsError):
+        os.symlink(stamp, mark)
+    is_replayed = os.readlink(mark) != stamp
     with noted(ctx, f"{number}/{int(is_replayed)}"):
         pass
     if not is_replayed:

@@ -26,9 +26,7 @@ ONE_BY_ONE = {
     "long_chain": lambda number: chain(
         app.link.sig([number, 0]), app.link.sig().set(headers=PADDING), app.link.sig()
     ).apply(),
-    "failing_chain": lambda number: chain(
-        app.fails_until_replayed.sig(number).set(expires=DAY), app.link.sig()
-    ).apply(),
+    "failing_chain": lambda number: chain(app.fails_until_replayed.sig(number), app.link.sig()).apply(),
 }
 IN_BULK = {
     "thread": (app.in_thread, {}),
@@ -36,7 +34,7 @@ IN_BULK = {
     "retried": (app.retried, {}),
     "large": (app.plain, {"headers": PADDING}),
     "parent": (app.parent, {}),
-    "failing": (app.fails_until_replayed, {"expires": DAY}),
+    "failing": (app.fails_until_replayed, {}),
     app.WITNESS: (app.plain, {"queue": app.WITNESS}),
     PURGEABLE: (app.plain, {"queue": app.PURGED, "countdown": 2}),
     NEVER_DUE: (app.plain, {"queue": app.PURGED, "countdown": DAY}),
@@ -72,9 +70,10 @@ def outcome_of(reply):
 async def produce(number, rate, choices):
     stopping = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
+    untried = [kind for kind, (share, _) in KINDS.items() if share]  # so that a short run has the rare kinds too
     while not stopping.is_set():
         started = time.monotonic()
-        [chosen] = choices.choices(list(KINDS), [share for share, _ in KINDS.values()])
+        chosen = untried.pop() if untried else choices.choices(list(KINDS), [share for share, _ in KINDS.values()])[0]
         for kind, count in (("slow", 1), (chosen, max(1, rate // ROUNDS_PER_SECOND))):
             steps = KINDS[kind][1]
             ledger.write("sent", kind, number, count, steps)

@@ -80,6 +80,7 @@ class Crew:
 
     def __init__(self, fleet, plan):
         self.members = {}
+        self._exited = []
         self._fleet, self._plan = fleet, plan
         self._choices = random.Random(plan.seed)
 
@@ -91,7 +92,14 @@ class Crew:
         process = self._fleet.start(role, *full_command, skew=self._choices.uniform(-MOST_SKEW, MOST_SKEW))
         self.members[process] = (role, *command)
 
+    @property
+    def exited(self):
+        """The processes that ended with nobody having killed them."""
+        return self._exited + [process.name for process in self.members if process.poll() is not None]
+
     def replace(self, process):
+        if process.poll() is not None:
+            self._exited.append(process.name)
         process.kill()
         process.wait()
         self.add(*self.members.pop(process))
@@ -124,7 +132,7 @@ class ChaosRun(ExitStack):
             started, first_slot = time.monotonic(), math.ceil(time.time())
             self._inflict_faults(started)
             last_slot = math.floor(time.time())
-            exited = [process.name for process in self.crew.members if process.poll() is not None]
+            exited = self.crew.exited
             self._settle(last_slot)
             self.judge.read(ledger.read(self.folder))
             self.judge.owed.update(f"{name}@{at}" for name in self.names for at in range(first_slot, last_slot + 1))
@@ -137,6 +145,7 @@ class ChaosRun(ExitStack):
 
     def _start(self):
         plan = self.plan
+        (self.folder / "stamps").mkdir()
         self.server = self.enter_context(RedisServer(self.folder, *DURABLE))
         self.proxy = self.enter_context(FaultProxy(self.server.port))
         self.store = Store.connect(self.server.url, NAMESPACE, patience=60)
@@ -168,7 +177,7 @@ class ChaosRun(ExitStack):
 
         def deal(count):
             elapsed = time.monotonic() - started
-            assert elapsed < 3 * plan.seconds + 60, "the run makes too little progress"
+            assert elapsed < 3 * plan.seconds + 60, f"the run makes too little progress; exited: {self.crew.exited}"
             if count >= plan.faults and elapsed >= plan.seconds and self._count("accepted") >= plan.tasks:
                 return
             deck.extend(() if deck else choices.sample(plan.kinds, len(plan.kinds)))  # every kind before any again
