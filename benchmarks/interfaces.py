@@ -128,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tasks", type=int, default=1_000_000, help="ready, with a tenth as many delayed")
     parser.add_argument("--schedules", type=int, default=10_000)
-    parser.add_argument("--dead", type=int, default=10_000)
+    parser.add_argument("--dead", type=int, default=100_000)
     sizes = parser.parse_args()
     slow_log = ("--slowlog-log-slower-than", "100", "--slowlog-max-len", "1000")
     with tempfile.TemporaryDirectory() as folder, RedisServer(Path(folder), *slow_log) as server:

@@ -13,7 +13,7 @@ from gisila.store.portions import in_portions
 from gisila.store.request import Op, Script
 
 _BATCH = 200
-_PAGES_AT_ONCE = 50
+_PAGES_AT_ONCE = 10  # a reply, and Lua's copy of it, count against maxmemory
 _READ = Script("tasks/read_dead")
 _REMOVE = Script("tasks/remove_dead")
 
