@@ -106,8 +106,8 @@ def test_results_make_way_for_a_backlog(app, client):
     assert migrated.has_evicted
     assert most < 1.1 * maxmemory
     assert client.lrange("{shop}:ready:default", 0, -1) == ids
-    assert count_kept(app, older) < 0.8 * len(older)
-    assert count_kept(app, newer) > 0.8 * len(newer)
+    assert 0 < count_kept(app, older) < len(older)
+    assert count_kept(app, newer) == len(newer)
 
 
 def _chain():
