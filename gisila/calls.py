@@ -32,12 +32,16 @@ class Call(Generic[T]):
         """Starts at once, so that a forgotten `await` loses nothing."""
         parent = current_parent()
         outbox = self._client.connection.outbox(loop, parent.depth if parent else None)
-        return self._sent(outbox, outbox.send(self._parcel, parent))
+        return self._sent(outbox, outbox.send(self._parcel, parent, bool(parent and self._keeps_results())))
 
     def send_sync(self) -> T:
         parent = current_parent()
-        delivery = self._parcel.delivery(_blocking_origin(parent) if parent else None)
+        delivery = self._parcel.delivery(_blocking_origin(parent, self._keeps_results()) if parent else None)
         return self._settle(self._client.store.run_sync(delivery.send()).get(0))
+
+    def _keeps_results(self) -> bool:
+        client = self._client
+        return any(client.result_ttl_of(client.lookup(last[0].task)) for last in self._parcel.messages[-1:])
 
     async def _sent(self, outbox: Outbox, done: asyncio.Future[Holder]) -> T:
         return self._settle(await outbox.wait(done))
@@ -48,12 +52,13 @@ class Call(Generic[T]):
         return self.handle
 
 
-def _blocking_origin(parent: Parent) -> Origin:
+def _blocking_origin(parent: Parent, keeps_results: bool) -> Origin:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        return Origin(parent.depth, lambda error: tell_parents([parent], error))
-    return Origin(CANNOT_WAIT, lambda _: True)  # it would block the loop that has to make the room
+        return Origin(parent.depth, lambda error: tell_parents([parent], error), parent.id, keeps_results)
+    # Waiting would block the loop that has to make the room.
+    return Origin(CANNOT_WAIT, lambda _: True, parent.id, keeps_results)
 
 
 def one_call(

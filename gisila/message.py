@@ -94,7 +94,6 @@ class Message(Struct, omit_defaults=True):
     after: str | None = None  # the step that it waits for
     next: str | None = None
     fork: str | None = None
-    copies: int = 0  # how many members of that group get the result
     group: str | None = None
     index: int = 0
     size: int | None = None

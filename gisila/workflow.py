@@ -10,7 +10,7 @@ from gisila.message import Payload, encode, header_of
 from gisila.transition import WAITS, Destination, Extras, Outgoing
 
 JOIN_TASK = "gisila.join"
-MAX_GROUP_BYTES = 32 << 20  # of its members' results, and of the copies that they get of the result before
+MAX_GROUP_BYTES = 32 << 20  # of its members' results
 _JOIN_PAYLOAD = encode(Payload([]))
 
 
@@ -66,17 +66,7 @@ def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> l
 
 
 def _links_to(node: Step | Fork) -> dict[str, Any]:
-    if isinstance(node, Step):
-        return {"next": node.id}
-    return {"fork": node.id, "copies": sum(not step.immutable for step in _first_steps([node]))}
-
-
-def _first_steps(nodes: Nodes) -> Iterator[Step]:
-    if isinstance(nodes[0], Step):
-        yield nodes[0]
-    else:
-        for members in nodes[0].branches:
-            yield from _first_steps(members)
+    return {"next" if isinstance(node, Step) else "fork": node.id}
 
 
 def ids_in_order(nodes: Nodes) -> Iterator[str]:

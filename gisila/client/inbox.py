@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Container, Coroutine
 from typing import Any
 
-from gisila.message import new_id
 from gisila.store import Store
 from gisila.store.tasks import results
 
@@ -15,7 +14,7 @@ _WATCH_BATCH = 1000
 class Inbox:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._id = new_id()
+        self._id = results.new_inbox()
         self._waiters: dict[str, dict[asyncio.Future[bytes], Callable[[], bool]]] = {}
         self._unwatched: dict[str, None] = {}  # a set that keeps its order
         self._watcher: asyncio.Task[None] | None = None

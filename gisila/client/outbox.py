@@ -31,6 +31,7 @@ class Parcel(Struct):
 class _Call(Struct):
     parcel: Parcel
     parent: Parent | None
+    keeps_results: bool
     done: asyncio.Future[Holder]
 
 
@@ -38,7 +39,7 @@ class Outbox:
     def __init__(self, store: Store, depth: int | None) -> None:
         """`depth` is that of the handlers whose calls it sends. Those that wait for room must hold up no others."""
         self._store = store
-        self._origin = None if depth is None else Origin(depth, self._may_wait)
+        self._depth = depth
         self._loop = asyncio.get_running_loop()
         self._waiting: deque[_Call] = deque()
         self._sending: list[_Call] = []
@@ -52,10 +53,10 @@ class Outbox:
     def is_idle(self) -> bool:
         return not self._flusher
 
-    def send(self, parcel: Parcel, parent: Parent | None) -> asyncio.Future[Holder]:
+    def send(self, parcel: Parcel, parent: Parent | None, keeps_results: bool) -> asyncio.Future[Holder]:
         """The messages go out whether or not the future is awaited."""
         done: asyncio.Future[Holder] = self._loop.create_future()
-        self._waiting.append(_Call(parcel, parent, done))
+        self._waiting.append(_Call(parcel, parent, keeps_results, done))
         if not self._flusher:
             self._flusher = self._loop.create_task(self._flush())
         return done
@@ -103,6 +104,12 @@ class Outbox:
         except Exception as error:
             self._fail(error)
 
+    def _origin(self) -> Origin | None:
+        if self._depth is None:
+            return None
+        parents = " ".join({call.parent.id for call in self._sending if call.parent})
+        return Origin(self._depth, self._may_wait, parents, any(call.keeps_results for call in self._sending))
+
     def _may_wait(self, error: StoreFull) -> bool:
         tell_parents([call.parent for call in self._waiting], error)
         return tell_parents([call.parent for call in self._sending], error)
@@ -113,7 +120,7 @@ class Outbox:
             parcel = self._sending[0].parcel
             if self._waiting and not parcel.is_staged:
                 parcel = self._add_others(parcel)
-            self._delivery, self._last_was_shared = parcel.delivery(self._origin), len(self._sending) > 1
+            self._delivery, self._last_was_shared = parcel.delivery(self._origin()), len(self._sending) > 1
         return self._delivery
 
     def _add_others(self, first: Parcel) -> Parcel:

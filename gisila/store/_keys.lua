@@ -20,7 +20,8 @@ local RECEIPT = 'receipt:'     -- <sender or request> string, expires: the reply
 local WAKEUP = 'wakeup:'       -- <name> list of at most one token, for BLPOP; dispatch.py builds this name too
 
 local MEMBERS = 'members:'     -- <group> list: the ids to start when the step before the group has succeeded
-local GROUP = 'group:'         -- <group> hash: index -> a member's result; and parts, bytes, failed, overflow
+local GROUP = 'group:'         -- <group> hash: index -> a member's result; and parts, total, room, failed, overflow
+local INPUT = 'input:'         -- <group> hash: the result that its members get, and how many have yet to end
 local STAGING = 'staging'      -- hash: workflow that arrives in batches -> its deadline, 'start' or 'drop'
 local STAGED = 'staged:'       -- <workflow> list: its ids so far
 
@@ -43,7 +44,8 @@ local KINDS = 'result-kinds'   -- hash: what results have in common -> number, a
 local BUCKET_AGES = 'result-ages' -- sorted set, expires: bucket by when its oldest result was stored
 local BUCKET_EXPIRIES = 'result-expiries' -- sorted set, expires: bucket by expiry
 local WAITING = 'waiting'      -- string that exists while anyone waits for a result
-local WAITERS = 'waiters:'     -- <result> string of inbox ids, expires
+local WAITERS = 'waiters:'     -- <bucket or result> hash, expires: field -> inbox ids
+local PARENTS = 'parents:'     -- <bucket> set, expires: ids of the handlers that sent its tasks
 local INBOX = 'inbox:'         -- <inbox> list of finished ids, expires
 
 local PAGE = 'dead:page:'      -- <number> sorted set: up to 100 ids, by milliseconds since the page began
@@ -55,5 +57,6 @@ local DEAD_TOTALS = 'dead:totals' -- hash: letters, bytes, and counters that num
 
 local DEBT = 'debt'            -- string: bytes added since Redis was last below maxmemory
 local BUDGET = 'budget'        -- hash: see tasks/_budget.lua
+local GROWTH = 'growth'        -- hash: task -> what its runs have added to the debt; 'until|<task>' -> when that ends
 local EVENTS = 'events'        -- stream
 local OWNER = 'owner'          -- string: the GisilaQueue that this namespace belongs to

@@ -19,6 +19,7 @@ from gisila.worker.slots import Slots
 IDLE_SECONDS = 1.0  # the longest that a lost wakeup or another worker's timer can delay a task
 _PAUSE_AFTER_ERROR = 0.25
 _MOST_LENT_PER_SLOT = 20
+_STUCK_AFTER = 1.0  # seconds that a handler has waited for room
 
 
 class _Request(NamedTuple):
@@ -75,7 +76,7 @@ class Fetcher:
                 is_idle = until_idle and self._found_nothing_more and self.more_in != 0
                 if (is_idle or not self._admission.is_open) and not self._has_work():
                     return
-                if not want and not self._lendable()[0]:
+                if not want and not self._lendable():
                     await self._woken.wait()
                     continue
             await self._exchange(want)
@@ -118,14 +119,14 @@ class Fetcher:
             return 0
         return max(0, min(self._settings.concurrency - self._slots.used, MAX_EXCHANGE))
 
-    def _lendable(self) -> tuple[int, int]:
-        """How many slots can be lent while handlers wait for room, and the depth of the deepest of those."""
+    def _lendable(self) -> int:
+        """How many slots can be lent while handlers wait for room."""
         waiting = self._slots.room.waiting()
         if not waiting or not self._admission.is_open or self._admission.suspect:
-            return 0, 0
+            return 0
         concurrency = self._settings.concurrency
         lent = min(len(waiting), _MOST_LENT_PER_SLOT * concurrency) - max(0, self._slots.used - concurrency)
-        return max(0, min(lent, MAX_EXCHANGE)), max(run.depth for run in waiting)
+        return max(0, min(lent, MAX_EXCHANGE))
 
     def _has_work(self) -> bool:
         """A handler past its limit is not waited for."""
@@ -139,7 +140,13 @@ class Fetcher:
             self._queues = [*self._queues[1:], self._queues[0]]
         plan = Plan(self._queues, settings.round_robin, self._limits.gates(), settings.events)
         if may_claim:
-            plan.lent, plan.depth = self._lendable()
+            plan.lent = self._lendable()
+        if plan.lent:
+            waiting = self._slots.room.waiting()
+            plan.depth = max((run.depth for run in waiting), default=0)
+            has_spare = len(waiting) < _MOST_LENT_PER_SLOT * settings.concurrency / 2  # the rest is for urgent tasks
+            if has_spare and any(run.waited_for_room > _STUCK_AFTER for run in waiting):
+                plan.stuck = list({run.task for run in waiting})
         return _Request(self._acks.take(), want, plan)
 
     async def _exchange(self, want: int) -> None:

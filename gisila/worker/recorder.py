@@ -16,13 +16,9 @@ from gisila.worker.handler import Setback, Verdict
 from gisila.worker.meters import DURATION_BOUNDS, Meter
 from gisila.worker.recent import LARGE_BYTES, describe
 from gisila.worker.run import Run
-from gisila.workflow import MAX_GROUP_BYTES
 
 _REVOKED = Failure("Revoked", "the task was revoked")
 _EXPIRED = Failure("Expired", "the task expired before it could start")
-_TOO_MANY_COPIES = Failure(
-    "GroupTooLarge", f"passing its result to a group takes over {MAX_GROUP_BYTES >> 20} MiB: pass a reference instead"
-)
 _LONGEST_DETAIL = 200
 log = logging.getLogger("gisila.worker")
 
@@ -106,10 +102,7 @@ class Recorder:
 
     def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> None:
         """For a task from which something follows."""
-        if len(value) * claimed.message.copies > MAX_GROUP_BYTES:
-            self.failed(claimed, "failed", _TOO_MANY_COPIES)
-        else:
-            self.acks.add(outcomes.succeeded(claimed, value, ttl))
+        self.acks.add(outcomes.succeeded(claimed, value, ttl))
 
     def _revoked(self, claimed: Claimed, error: Failure) -> Transition:
         self.emit("task_revoked", claimed, str(error))

@@ -51,6 +51,7 @@ class RoomWaits:
 
 class _AnyOf:
     def __init__(self, runs: list[Run]) -> None:
+        self.id = " ".join(run.id for run in runs)
         self.depth = max(run.depth for run in runs)
         self._runs = runs
 

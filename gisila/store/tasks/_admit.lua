@@ -9,6 +9,7 @@ end
 
 -- `depth` is that of the handler's own task. A negative one is a sender that cannot wait.
 local function admits(depth, queue, is_delayed)
-  if depth < 0 or not owes(is_delayed and 0.5 or 1) then return true end
+  -- Each level of a tree has a share of its own, or those above would leave it one call for each round trip.
+  if depth < 0 or not owes(is_delayed and 0.5 or 3 - 2 / 1.5 ^ depth) then return true end
   return not is_delayed and not owes(3) and (depth_on_top(queue) or 0) <= depth
 end

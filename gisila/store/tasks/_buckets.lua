@@ -5,12 +5,18 @@
 -- A kind is: the ttl, a space, and the JSON of a Result up to where the value goes. Results follow the real clock.
 local FIELD_LENGTHS = {e5 = 16, e6 = 20}
 local LARGE_VALUE = 8192 -- these are listed, since a sample of buckets would miss a few that take most of the room
+local PARENTS_KEPT = 60000
 
 local function place_of(id)
   local length = #id == 32 and FIELD_LENGTHS[string.sub(id, 31)]
   if length then return string.sub(id, 1, length), string.sub(id, length + 1) end
   local digest = redis.sha1hex(id)
   return string.sub(digest, 1, 16), string.sub(digest, 17, 19)
+end
+
+-- The buckets of other ids are always in use, so a mark that was left in one would never expire.
+local function waiters_key(field, bucket)
+  return prefix .. WAITERS .. (#bucket == 3 and field .. bucket or bucket)
 end
 
 local kinds = {}

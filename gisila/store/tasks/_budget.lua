@@ -4,20 +4,26 @@
 -- and accepted work may run up a debt, in allowances of 1/64 of what the namespace holds:
 --   from 1/2  dead letters and retries keep no text of their own, and handlers wait to send delayed tasks
 --   from 1    a handler sends only when all that went before it in the urgent lane has started
---   from 2    workers start nothing new while work that will repay the debt is pending
+--   from 2    tasks whose runs have added to the debt are held back, and others pass: see workers/_throttle.lua
 --   from 3    handlers wait to send
--- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; repaid_by; tight.
+-- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; tight;
+-- and workflows, the bytes of the results that they keep.
 local debt, allowance = 0, nil
+local spares_results, last_due -- a caller needs some that would have gone; the time of this script's last delay
 
 -- Negative for what is freed.
 local function grow(bytes)
   if is_full and bytes ~= 0 then debt = call('INCRBY', prefix .. DEBT, string.format('%.0f', bytes)) end
 end
 
--- What has just been added will be freed by that time.
-local function expect_room(time)
-  if is_tight and time > tonumber(call('HGET', prefix .. BUDGET, 'repaid_by') or 0) then
-    call('HSET', prefix .. BUDGET, 'repaid_by', string.format('%.0f', time))
+-- Notes what a run of the task has added to the debt, or repaid.
+local function charge(task, bytes)
+  if not is_tight then return end
+  local key = prefix .. GROWTH
+  if call('HINCRBY', key, task, string.format('%.0f', bytes)) <= 0 then
+    call('HDEL', key, task, 'until|' .. task)
+  elseif last_due and last_due > tonumber(call('HGET', key, 'until|' .. task) or 0) then
+    call('HSET', key, 'until|' .. task, string.format('%.0f', last_due))
   end
 end
 
@@ -26,8 +32,8 @@ local function make_room(bytes)
   local trial = redis.pcall('SET', prefix .. DEBT, 0, 'XX')
   if not trial then return true end
   if type(trial) ~= 'table' or not trial.err then
-    call('DEL', prefix .. DEBT)
-    call('HDEL', prefix .. BUDGET, 'repaid_by', 'tight')
+    call('DEL', prefix .. DEBT, prefix .. GROWTH)
+    call('HDEL', prefix .. BUDGET, 'tight')
     return true
   end
   if not string.find(trial.err, 'OOM', 1, true) then call('SET', prefix .. DEBT, 0, 'XX') end -- raises the error
@@ -39,7 +45,7 @@ local function make_room(bytes)
   is_full, is_tight, debt = true, freed < wanted and not has_more, math.max(0, debt - freed)
   call('SET', prefix .. DEBT, string.format('%.0f', debt))
   if is_tight then call('HSET', prefix .. BUDGET, 'tight', 1) else call('HDEL', prefix .. BUDGET, 'tight') end
-  if is_awaited then expect_room(now() + 100) end
+  spares_results = is_awaited
   return freed >= wanted
 end
 

@@ -54,7 +54,7 @@ end
 
 local function fail(task, letter)
   local header, cause = task.header, cjson.decode(letter.cause)
-  conclude(task, 'failure', {type = cause.type, message = letter.message}, letter.ttl)
+  conclude(task, 'failure', {type = cause.type, message = letter.message})
   if owes(0.5) then
     local number = find_cause(letter.cause, letter.ttl)
     if not number or call('HGET', prefix .. CAUSE .. number, 'message') ~= letter.message then

@@ -10,17 +10,22 @@ local function store_result(id, start, value, ttl)
   announce({id}, 1, 1)
 end
 
+-- The ids of its duplicates lead to its result from now on.
+local function end_aliases(task, ttl)
+  if not task.header.dedupe then return end
+  for _, id in ipairs(call('LRANGE', prefix .. ALIASES .. task.id, 0, -1)) do
+    local alias = load(id)
+    if alias then remove(alias) end
+    store_result(id, LEADS_TO, '"' .. task.id .. '"', ttl)
+  end
+  call('DEL', prefix .. ALIASES .. task.id)
+end
+
 -- Frees its dedupe key, and tells its schedule.
-local function conclude(task, state, error, ttl)
+local function conclude(task, state, error)
   local header = task.header
-  if header.dedupe then
-    if call('HGET', prefix .. DEDUPE, header.dedupe) == task.id then call('HDEL', prefix .. DEDUPE, header.dedupe) end
-    for _, id in ipairs(call('LRANGE', prefix .. ALIASES .. task.id, 0, -1)) do
-      local alias = load(id)
-      if alias then remove(alias) end
-      store_result(id, '{"state":"pending","holder":', '"' .. task.id .. '"', ttl)
-    end
-    call('DEL', prefix .. ALIASES .. task.id)
+  if header.dedupe and call('HGET', prefix .. DEDUPE, header.dedupe) == task.id then
+    call('HDEL', prefix .. DEDUPE, header.dedupe)
   end
   if header.schedule then
     local text = error and error.type .. ': ' .. error.message or ''
@@ -30,7 +35,8 @@ end
 
 local function succeed(task, value, ttl)
   remove(task)
-  conclude(task, 'success', nil, ttl)
+  conclude(task, 'success')
+  end_aliases(task, ttl)
   store_result(task.id, success_of(task.header.task), value, ttl)
   advance(task, value)
 end
@@ -45,6 +51,7 @@ local function end_all(task, state, error, ttl, later_ttl)
     return true
   end
   end_one(task, ttl)
+  end_aliases(task, ttl)
   local count = 1
   each_follower(task, true, function(follower)
     count = count + 1
@@ -55,6 +62,6 @@ end
 
 -- Gives how many records went.
 local function end_as_revoked(task, error, ttl, later_ttl)
-  conclude(task, 'revoked', error, ttl)
+  conclude(task, 'revoked', error)
   return end_all(task, 'revoked', error, ttl, later_ttl or ttl)
 end

@@ -1,10 +1,28 @@
 --include history/_keys
 --include tasks/_buckets
+-- A handler that still runs may yet ask for the results of what it has sent.
+local function has_running_parent(bucket)
+  local parents = call('SMEMBERS', prefix .. PARENTS .. bucket)
+  for _, id in ipairs(parents) do
+    if call('HEXISTS', prefix .. RUNNING, id) == 1 then return true end
+  end
+  if parents[1] then call('DEL', prefix .. PARENTS .. bucket) end
+end
+
 -- Removes a bucket's expired results, and then those stored by `cutoff` until `wanted` bytes are free.
 -- Gives the bytes, how many results it looked at, and whether it spared one that a caller waits for.
 local function thin_out(bucket, cutoff, wanted)
   local key, anyone_waits = prefix .. BUCKET .. bucket, call('EXISTS', prefix .. WAITING) == 1
+  local has_parent = wanted > 0 and has_running_parent(bucket)
+  if has_parent and call('EXISTS', prefix .. LARGE_VALUES) == 0 then
+    call('ZADD', prefix .. BUCKET_AGES, 'XX', real_now(), bucket)
+    return 0, 10, true
+  end
   local flat, results = call('HGETALL', key), {}
+  local function is_needed(result)
+    if has_parent and (result.apart or 0) <= LARGE_VALUE then return true end
+    return anyone_waits and call('HEXISTS', waiters_key(result.field, bucket), result.field) == 1
+  end
   for i = 1, #flat, 2 do
     local stored_at, has_expired, _, _, apart = parse_entry(flat[i + 1])
     local bytes = bytes_of_entry(flat[i + 1], not has_expired and apart)
@@ -17,7 +35,7 @@ local function thin_out(bucket, cutoff, wanted)
     local name = result.field .. bucket
     if not result.has_expired and (result.at > cutoff or freed >= wanted) then
       oldest_left = oldest_left or result.at
-    elseif not result.has_expired and anyone_waits and call('EXISTS', prefix .. WAITERS .. name) == 1 then
+    elseif not result.has_expired and is_needed(result) then
       is_awaited = true
     else
       if result.apart then drop_value(name) end

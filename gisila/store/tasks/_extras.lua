@@ -14,15 +14,20 @@ end
 -- For an id that the caller knows beforehand. Gives the task that this call repeats, if any.
 local function use_id(id, dedupe, run)
   --include history/_keys
-  --include tasks/_results
-  --include tasks/_workflows
+  --include tasks/_ending
   if named[id] then return named[id] end
   local task = load(id)
+  if task and task.header.holder and head_of(call('HGET', prefix .. TASKS, task.header.holder) or '') == IS_DEAD then
+    call('LREM', prefix .. ALIASES .. task.header.holder, 0, id)
+    remove(task)
+    task = nil
+  end
   if task and task.header.s ~= IS_DEAD then return task.header.holder or id end
   if task then -- the letter stays, under another id
     local page, renamed = prefix .. PAGE .. task.header.p, sub(id, 1, 100) .. ':' .. table.concat(call('TIME'), '.')
     call('ZADD', page, call('ZSCORE', page, id), renamed)
     call('ZREM', page, id)
+    end_aliases(task, 0)
     task.rest = task.rest == '\n' and '\n' .. call('HGET', prefix .. PAYLOADS, id) or task.rest
     call('HDEL', prefix .. PAYLOADS, id)
     call('HDEL', prefix .. TASKS, id)

@@ -6,13 +6,11 @@ local function resolve(id)
   local record = call('HGET', prefix .. TASKS, id)
   local holder = record and head_of(record) == IS_ALIAS and header_of(record).holder
   if not record then
-    local start, value, apart = find_result(id)
-    if start == '{"state":"pending","holder":' then
-      holder = sub(apart and call('GET', prefix .. VALUE .. name_of(id)) or value, 2, -2)
-    end
+    local start, value = find_result(id)
+    holder = start == LEADS_TO and sub(value, 2, -2)
   end
   if not holder then return id, record end
-  return resolve(holder) -- its id may have been used again, for another duplicate
+  return holder, call('HGET', prefix .. TASKS, holder)
 end
 
 -- The fields `cause` and `message` of a dead letter, as JSON.

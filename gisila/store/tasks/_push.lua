@@ -33,7 +33,7 @@ local function push(queue, ids, state, due)
     local earliest = call('ZRANGE', prefix .. DELAYED .. queue, 0, 0, 'WITHSCORES')[2]
     call_all('ZADD', prefix .. DELAYED .. queue, dues)
     grow(#ids * DELAY_BYTES)
-    expect_room(due)
+    last_due = due
     if earliest and tonumber(earliest) <= due then return end
   end
   note_queue(queue)

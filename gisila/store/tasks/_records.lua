@@ -17,7 +17,22 @@ local function load(id, record)
   return {id = id, header = header, rest = rest, apart = apart, bytes = bytes, was_failed = is_failed(header.s)}
 end
 
+-- Counts results that a workflow keeps. Those of a group that has failed are kept for a dead letter.
+local function count_kept(bytes, has_failed)
+  if bytes == 0 then return end
+  call('HINCRBY', prefix .. (has_failed and DEAD_TOTALS or BUDGET), has_failed and 'bytes' or 'workflows', bytes)
+  grow(bytes)
+end
+
+local function room_of_parts(group)
+  return tonumber(call('HGET', prefix .. GROUP .. group.id, 'room') or 0)
+end
+
 local function account(task, bytes, is_failed_now)
+  if task.header.size and is_failed_now ~= (task.was_failed or false) then
+    count_kept(-room_of_parts(task), task.was_failed)
+    count_kept(room_of_parts(task), is_failed_now)
+  end
   local dead = (is_failed_now and bytes or 0) - (task.was_failed and task.bytes or 0)
   if dead ~= 0 then call('HINCRBY', prefix .. DEAD_TOTALS, 'bytes', dead) end
   grow(bytes - (task.bytes or 0))
@@ -30,7 +45,7 @@ local function save(task)
   header.s, header.task, header.q = nil, nil, nil
   local others = next(header) and ',' .. sub(cjson.encode(header), 2) or '}'
   header.s, header.task, header.q = state, name, queue
-  if #task.rest > LARGE_BYTES or (task.apart or 0) > 0 and task.rest ~= '\n' then
+  if #task.rest > LARGE_BYTES or (header.input or (task.apart or 0) > 0) and task.rest ~= '\n' then
     call('HSET', prefix .. PAYLOADS, task.id, sub(task.rest, 2))
     task.rest, task.apart = '\n', #task.rest - 1
   end
@@ -43,9 +58,13 @@ local function remove(task)
   call('HDEL', prefix .. TASKS, task.id)
   if task.rest == '\n' then call('HDEL', prefix .. PAYLOADS, task.id) end
   if task.header.size then
-    local parts, bytes = unpack(call('HMGET', prefix .. GROUP .. task.id, 'parts', 'bytes'))
+    count_kept(-room_of_parts(task), task.was_failed)
     call('UNLINK', prefix .. GROUP .. task.id)
-    grow(-(bytes or 0) - 60 * (parts or 0))
+  end
+  local input = task.header.input and prefix .. INPUT .. task.header.input
+  if input and call('HINCRBY', input, 'readers', -1) <= 0 then
+    count_kept(-call('HSTRLEN', input, 'value'))
+    call('UNLINK', input)
   end
   account(task, 0, false)
 end

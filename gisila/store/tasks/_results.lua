@@ -3,6 +3,7 @@
 --include tasks/_buckets
 --include tasks/_budget
 local LONGEST_IN_BUCKET = 48 -- with a longer entry, Redis would store the whole bucket in three times the room
+local LEADS_TO = '{"state":"pending","holder":' -- the start of a duplicate's result
 local anyone_waits
 local kind_numbers, kept_for = {}, {}
 
@@ -15,11 +16,10 @@ end
 local function announce(ids, first, last)
   if anyone_waits == nil then anyone_waits = call('EXISTS', prefix .. WAITING) == 1 end
   if not anyone_waits then return end
-  local keys = {}
-  for i = first, last do keys[i - first + 1] = prefix .. WAITERS .. name_of(ids[i]) end
-  for i, inboxes in ipairs(call('MGET', unpack(keys))) do
-    for inbox in string.gmatch(inboxes or '', '%S+') do
-      if call('RPUSH', prefix .. INBOX .. inbox, ids[first + i - 1]) == 1 then
+  for i = first, last do
+    local field, bucket = place_of(ids[i])
+    for inbox in string.gmatch(call('HGET', waiters_key(field, bucket), field) or '', '%S+') do
+      if call('RPUSH', prefix .. INBOX .. inbox, ids[i]) == 1 then
         call('PEXPIRE', prefix .. INBOX .. inbox, 10000)
         wake('inbox:' .. inbox)
       end
@@ -107,8 +107,13 @@ local function find_result(id)
   local field, bucket = place_of(id)
   local entry = call('HGET', prefix .. BUCKET .. bucket, field)
   if not entry then return end
-  local _, has_expired, start, value, apart = parse_entry(entry)
-  if not has_expired then return start, value, apart end
+  local stored_at, has_expired, start, value, apart = parse_entry(entry)
+  if has_expired then return end
+  if start ~= LEADS_TO then return start, value, apart end
+  value = apart and call('GET', prefix .. VALUE .. field .. bucket) or value
+  field, bucket = place_of(string.sub(value, 2, -2))
+  entry = call('HGET', prefix .. BUCKET .. bucket, field)
+  if entry and parse_entry(entry) == stored_at then return start, value end -- or that id has been used again
 end
 
 local function read_result(id)

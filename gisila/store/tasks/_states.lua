@@ -1,7 +1,7 @@
 -- A record is three parts, joined by newlines: header, input and payload. message.py is the other half.
 --   The header is flat JSON that starts {"s":"<state>","task":"<name>","q":"<queue>". Its values are strings, true,
 --   or integers of at most 14 digits, so that a field which this release does not know survives Lua's JSON.
---   The input is the JSON of the result before this step, or empty.
+--   The input is the JSON of the result before this step, or empty. A group's members may share one, in INPUT.
 --   The payload is bytes that no script looks into.
 -- Lua copies and hashes all that it touches. So a large record ends after its header, and the rest lies in PAYLOADS.
 -- A claimed task keeps the state of its lane; RUNNING says that it has left it.
@@ -29,9 +29,18 @@ local function with_state(record, state)
   return '{"s":"' .. state .. sub(record, 8)
 end
 
+-- For a large record whose input is shared. exchange.py has the same pattern.
+local function input_key(record)
+  local group = match(record, ',"input":"(%w+)"')
+  return group and prefix .. INPUT .. group
+end
+
 -- Without its payload, a task must be malformed: it would otherwise run with no arguments.
 local function whole(id, record)
-  return is_large(record) and record .. (call('HGET', prefix .. PAYLOADS, id) or '!\n') or record
+  if not is_large(record) then return record end
+  local key, payload = input_key(record), call('HGET', prefix .. PAYLOADS, id)
+  local input = not key and '' or call('HGET', key, 'value')
+  return record .. (input and payload and input .. payload or '!\n')
 end
 
 -- About what Redis allocates for a record and its place in a lane.

@@ -6,6 +6,7 @@ local function measure_queues()
   local function add(record, bytes)
     local state, _, queue = head_of(record or '')
     if not state or state == IS_DEAD or state == IS_BLOCKED then return end
+    if state == IS_WAITING then queue = '' end -- purging its own queue would not reach it
     queues[queue] = (queues[queue] or 0) + bytes
   end
   local count, records, read = call('HLEN', prefix .. TASKS), {}, 0
@@ -56,8 +57,9 @@ local function measure_results()
 end
 
 local function measure_usage()
-  local tasks, largest_queue, largest = 0, '', 0
-  for queue, bytes in pairs(measure_queues()) do
+  local queues, tasks, largest_queue, largest = measure_queues(), 0, '', 0
+  queues[''] = (queues[''] or 0) + math.max(0, tonumber(call('HGET', prefix .. BUDGET, 'workflows') or 0))
+  for queue, bytes in pairs(queues) do
     tasks = tasks + bytes
     if queue ~= '' and bytes > largest then largest_queue, largest = queue, bytes end
   end
@@ -66,7 +68,7 @@ local function measure_usage()
   dead = math.max(0, tonumber(dead or 0))
   return string.format(
     '{"now":%.0f,"total":%.0f,"tasks":%.0f,"largest_queue":"%s","largest_queue_bytes":%.0f,"dead":%.0f,' ..
-    '"letters":%.0f,"results":%.0f,"oldest_result":%.0f,"evicted_until":%.0f}',
-    real_now(), tasks + dead + results, tasks, largest_queue, largest, dead,
+    '"workflows":%.0f,"letters":%.0f,"results":%.0f,"oldest_result":%.0f,"evicted_until":%.0f}',
+    real_now(), tasks + dead + results, tasks, largest_queue, largest, dead, queues[''],
     tonumber(letters or 0), results, oldest or 0, tonumber(call('HGET', prefix .. BUDGET, 'evicted_until') or 0))
 end

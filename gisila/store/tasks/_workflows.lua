@@ -3,11 +3,19 @@
 -- A group's own record is a built-in task, with `size`, that is queued when all parts are in and collects them.
 --include tasks/_records
 local MAX_GROUP_BYTES = 32 * 1024 * 1024 -- workflow.py has the same limit
+local LONGEST_COPIED = 128 -- a group's members share a longer input
 
 -- `input` is the result before it. A group has no queue of its own, and goes to `home`, which has a worker.
-local function start(task, input, home, is_urgent, depth)
+local function start(task, input, home, is_urgent, depth, fork)
   local header = task.header
-  if input and not header.immutable and not header.size then
+  local takes_input = input and not header.immutable and not header.size
+  if takes_input and fork and #input > LONGEST_COPIED then
+    header.input = fork
+    if call('HINCRBY', prefix .. INPUT .. fork, 'readers', 1) == 1 then
+      call('HSET', prefix .. INPUT .. fork, 'value', input)
+      count_kept(#input)
+    end
+  elseif takes_input then
     local body = task.rest == '\n' and call('HGET', prefix .. PAYLOADS, task.id) or sub(task.rest, 2)
     task.rest = '\n' .. input .. body
   end
@@ -27,14 +35,17 @@ end
 -- Gives whether that was the last part.
 local function add_part(group, index, value)
   local key = prefix .. GROUP .. group.id
-  if call('HINCRBY', key, 'total', #value) > MAX_GROUP_BYTES then
-    call('HSET', key, 'overflow', 1)
-  else
+  local total = call('HINCRBY', key, 'total', #value)
+  if total <= MAX_GROUP_BYTES then
     call('HSET', key, index, value)
-    call('HINCRBY', key, 'bytes', #value)
-    grow(#value)
+    call('HINCRBY', key, 'room', #value + 60)
+    count_kept(#value + 60, group.was_failed)
+  elseif call('HEXISTS', key, 'overflow') == 0 then -- the parts so far are of no use now
+    local parts, failed = unpack(call('HMGET', key, 'parts', 'failed'))
+    count_kept(-room_of_parts(group), group.was_failed)
+    call('UNLINK', key)
+    call('HSET', key, 'overflow', 1, 'total', total, 'parts', parts or 0, 'failed', failed or 0)
   end
-  grow(60)
   return call('HINCRBY', key, 'parts', 1) == group.header.size
 end
 
@@ -45,7 +56,7 @@ local function advance(task, value)
     local state = follower and follower.header.s
     if state == IS_WAITING or state == IS_BLOCKED then
       if not header.group or add_part(follower, string.format('%.0f', header.index or 0), value) then
-        start(follower, value, header.q, is_tight, header.depth)
+        start(follower, value, header.q, is_tight, header.depth, header.fork)
       end
     end
   end

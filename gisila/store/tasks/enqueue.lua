@@ -1,10 +1,11 @@
--- ARGV: sender, stamp, bytes, depth (empty: no handler sends this), extras (JSON or empty), then for each run of
+-- ARGV: sender, stamp, bytes, origin ('<depth> <keeps results> <ids>' of the handlers that send this, or empty),
+--       extras (JSON or empty), then for each run of
 --       messages: queue, task, delay (-1: they wait for their workflow), eta (0: none), width, count, and for each
 --       message: id, the record after the store's own fields, and with a width of 3 the part that is kept apart
 -- Reply: nil; or JSON: position of a duplicate -> id of the task that it repeats; or 0 to be asked again
 --include tasks/_push
 local RECEIPT_MICROSECONDS, FIRST = 3600e6, 7
-local sender, stamp, depth = ARGV[2], ARGV[3], tonumber(ARGV[5])
+local sender, stamp, depth = ARGV[2], ARGV[3], tonumber(match(ARGV[5], '^%S+') or '')
 
 -- A sender has one request under way, and its stamps rise. So an old stamp is a resend or a late arrival.
 local last_stamp = call('ZSCORE', prefix .. RECEIPTS, sender)
@@ -58,7 +59,7 @@ if ARGV[6] ~= '' then
   is_new = function(...) return apply_extras(extras, holders, ...) end
 end
 
-local number = 0
+local number, debt_before = 0, debt
 for _, run in ipairs(runs) do
   local state = run.waits and IS_WAITING or run.due and IS_DELAYED or is_tight and IS_URGENT or IS_READY
   local header = new_header(state, run.task, run.queue, run.due)
@@ -79,6 +80,11 @@ for _, run in ipairs(runs) do
     if not run.waits then push(run.queue, ids, state, run.due) end
     if extras and extras.staging then call_all('RPUSH', prefix .. STAGED .. extras.staging, ids) end
   end
+end
+
+if depth then
+  --include tasks/_parents
+  note_parents(ARGV[5], runs, depth < 0 and debt - debt_before)
 end
 
 local reply = next(holders) and cjson.encode(holders)

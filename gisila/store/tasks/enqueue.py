@@ -22,7 +22,7 @@ CANNOT_WAIT = -1  # as a depth: the tasks are taken, however full Redis is
 _HANDLER_BATCH = 250, 1 << 16  # it may go past maxmemory, so it is smaller
 _LARGE_BYTES = 8192  # as in _states.lua
 _ROOM_WAIT = 0.1
-_RETRIES_BEFORE_RESTAGING = 10
+_MOST_PAUSES = 50  # of that length, before a workflow is sent again
 _ENQUEUE = Script("tasks/enqueue")
 _ROOM = Script("tasks/room")
 _RESOLVE_STAGED = Script("tasks/resolve_staged")
@@ -33,6 +33,8 @@ class Origin(NamedTuple):
 
     depth: int  # that of their own tasks
     may_wait: Callable[[StoreFull], bool]  # asked ten times a second while they do
+    parents: str = ""  # the ids of their tasks, joined by spaces
+    keeps_results: bool = False  # so they may ask for the results of what they send
 
 
 class _BatchExtras(Struct, omit_defaults=True):
@@ -101,10 +103,12 @@ class Delivery:
         self._idle_senders.append(self._sender)
         return self.holders
 
-    def _wait_for_room(self, batch: _Batch, error: StoreFull) -> Op[None]:
+    def _wait_for_room(self, batch: _Batch, error: StoreFull, pauses: int = 0) -> Op[None]:
         runs = [part for to in batch.destinations for part in (to.queue, to.task, int(to.delay > 0 or to.eta > 0))]
         while self.origin and self.origin.may_wait(error):
-            if self.origin.depth < 0 or (yield _ROOM(self.origin.depth, *runs, wakeups=["room"], wait=_ROOM_WAIT)):
+            depth, pauses = self.origin.depth, pauses - 1
+            wakeup = "nothing" if pauses > 0 else f"room:{depth}"
+            if depth < 0 or ((yield _ROOM(depth, *runs, wakeups=[wakeup], wait=_ROOM_WAIT)) and pauses <= 0):
                 return
         raise error
 
@@ -112,7 +116,13 @@ class Delivery:
         sender, origin, first = self._sender, self.origin, self.accepted
         sender.stamp = max(sender.stamp + 1, time.time_ns() // 1000)  # a time, so that receipts show their age
         most, most_bytes = batch_limits(origin is not None)
-        arguments: list[Argument] = [sender.id, sender.stamp, 0, origin.depth if origin else "", ""]
+        arguments: list[Argument] = [
+            sender.id,
+            sender.stamp,
+            0,
+            f"{origin.depth} {origin.keeps_results:d} {origin.parents}" if origin else "",
+            "",
+        ]
         destinations: list[Destination] = []
         extras: dict[int, Extras] = {}
         current, was_large, counted_at, run_start, size, count = None, False, 0, 0, 0, 0
@@ -161,6 +171,7 @@ class StagedDelivery(Delivery):
         super().__init__(messages, events, origin)
         self._staging = new_id()
         self._is_stored = False
+        self._pauses = 0
 
     def send(self) -> Op[dict[int, str]]:
         try:
@@ -174,13 +185,14 @@ class StagedDelivery(Delivery):
             raise
         return {}
 
-    def _wait_for_room(self, batch: _Batch, error: StoreFull) -> Op[None]:
-        """Half of a workflow must not keep the room that it waits for."""
+    def _wait_for_room(self, batch: _Batch, error: StoreFull, pauses: int = 0) -> Op[None]:
+        """Half of a workflow must not keep the room that it waits for, nor keep Redis busy with new attempts."""
         with suppress(StoreError):  # then it is dropped when its time is up
             yield from self._resolve("drop")
+        if self.accepted:
+            pauses = self._pauses = min(2 * self._pauses + 5, _MOST_PAUSES)
         self.accepted, self._staging = 0, new_id()
-        for _ in range(_RETRIES_BEFORE_RESTAGING):
-            yield from super()._wait_for_room(batch, error)
+        yield from super()._wait_for_room(batch, error, pauses)
 
     def _resolve(self, decision: str) -> Op[bytes]:
         depth = self.origin.depth if self.origin else ""

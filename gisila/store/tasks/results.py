@@ -52,6 +52,10 @@ def inspect_task(task_id: str, *, with_payload: bool = True) -> Op[TaskRecord]:
     return found
 
 
+def new_inbox() -> str:
+    return new_id()[:12]  # Redis stores it for each task that is awaited
+
+
 def watch(inbox: str, task_ids: Sequence[str], wait: float = 0) -> Op[dict[str, bytes]]:
     """Watches at most 1,000 tasks. Gives the outcomes of those, and of ones watched earlier, that are not unfinished.
 
@@ -63,7 +67,7 @@ def watch(inbox: str, task_ids: Sequence[str], wait: float = 0) -> Op[dict[str, 
 def wait_for_result(
     task_id: str, timeout: float | None, may_be_unsent: Callable[[], bool] = lambda: False
 ) -> Op[bytes | None]:
-    inbox, wait = new_id(), 0.0
+    inbox, wait = new_inbox(), 0.0
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
         is_patient = may_be_unsent()  # before the look, since it may be sent just after

@@ -8,5 +8,5 @@ for i = 3, #ARGV, 3 do
   local queue = ARGV[i] ~= '' and ARGV[i] or route_of(ARGV[i + 1]) or 'default'
   if not admits(tonumber(ARGV[2]), queue, ARGV[i + 2] == '1') then return 0 end
 end
-wake('room') -- another handler may be waiting too
+wake('room:' .. ARGV[2]) -- another handler may be waiting too
 return 1

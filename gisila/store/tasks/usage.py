@@ -23,6 +23,7 @@ class Usage(Struct):
     results: int
     oldest_result: int  # zero: there is none
     evicted_until: int  # when the last result that had to go early was stored; zero if none has
+    workflows: int = 0  # the part of `tasks` that is later steps, and the results that they wait with
 
     @property
     def results_reach(self) -> int | None:
@@ -30,7 +31,10 @@ class Usage(Struct):
         return max(self.oldest_result, self.evicted_until) or None
 
     def describe(self) -> str:
-        largest = f" ({size(self.largest_queue_bytes)} in the queue {self.largest_queue})" if self.largest_queue else ""
+        parts = [f"{size(self.largest_queue_bytes)} in the queue {self.largest_queue}"] if self.largest_queue else []
+        if self.workflows > self.tasks / 10:
+            parts.append(f"{size(self.workflows)} in workflows that wait for their current steps")
+        largest = f" ({', '.join(parts)})" if parts else ""
         return (
             f"unfinished tasks take about {size(self.tasks)}{largest}, "
             f"dead letters {size(self.dead)} and results {size(self.results)}"

@@ -19,25 +19,31 @@ local function outcome_of(id, was_announced)
   return start and read_result(id) or was_announced and ENDED or UNKNOWN
 end
 
-local watches = false
+local watched = {}
 local function collect(id, was_announced)
   if seen[id] then return end
   seen[id] = true
-  local outcome, key = outcome_of(id, was_announced), prefix .. WAITERS .. name_of(id)
+  local outcome, field, bucket = outcome_of(id, was_announced), place_of(id)
   if outcome then reply[#reply + 1], reply[#reply + 2], room = id, outcome, room - #outcome end
-  local before = call('GET', key) or ''
+  local key = waiters_key(field, bucket)
+  local before = call('HGET', key, field) or ''
   local inboxes = string.gsub(before, ' ' .. inbox, '')
-  if not outcome or outcome == '' or outcome == UNKNOWN then inboxes, watches = inboxes .. ' ' .. inbox, true end
+  if not outcome or outcome == '' or outcome == UNKNOWN then inboxes = inboxes .. ' ' .. inbox end
   if inboxes ~= '' then
-    call('SET', key, inboxes, 'PX', lifetime)
+    call('HSET', key, field, inboxes)
+    watched[key] = bucket
   elseif before ~= '' then
-    call('DEL', key)
+    call('HDEL', key, field)
   end
 end
 
 write_despite_maxmemory()
 for _, id in ipairs(call('LPOP', prefix .. INBOX .. inbox, 1000) or {}) do collect(id, true) end
 for i = 4, #ARGV do collect(ARGV[i], false) end
-if watches then call('SET', prefix .. WAITING, 1, 'PX', lifetime) end
+for key, bucket in pairs(watched) do
+  call('PEXPIRE', key, lifetime)
+  call('PEXPIRE', prefix .. PARENTS .. bucket, PARENTS_KEPT) -- a handler that waits may ask for the others next
+end
+if next(watched) then call('SET', prefix .. WAITING, 1, 'PX', lifetime) end
 wake('inbox:' .. inbox, prefix .. INBOX .. inbox)
 return reply

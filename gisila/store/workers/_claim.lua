@@ -31,12 +31,16 @@ local function promote_due(claim, queue)
 end
 
 -- Spends a permit, or moves the task behind its gate, where it takes no more room than before.
-local function passes(claim, queue, id, record)
-  if not next(claim.gates) then return true end
-  local _, task = head_of(record)
+local function passes(claim, lane, id, record)
+  local throttled = lane.state == IS_READY and claim.throttled
+  if not (throttled or next(claim.gates)) then return true end
+  local queue, _, task = lane.queue, head_of(record)
   local gate = claim.gates[task]
-  if not gate then return true end
-  if permits_of(gate, task) > 0 then
+  if throttled and throttled[task] then
+    gate = nil
+  elseif not gate then
+    return true
+  elseif permits_of(gate, task) > 0 then
     spend_permit(gate, task, id)
     return true
   end
@@ -44,7 +48,7 @@ local function passes(claim, queue, id, record)
   local length = call('RPUSH', prefix .. lane_of(IS_HELD, queue, task).name, id)
   if length == 1 then call('SADD', prefix .. HOLDS .. queue, task) end
   claim.holding[task], claim.effort = gate, claim.effort + 1
-  if claim.events and not gate.paused then
+  if claim.events and gate and not gate.paused then
     --include history/_events
     emit_about('task_rate_limited', id, task, queue)
   end
@@ -55,10 +59,11 @@ end
 local function screen(claim, lane, ids, records)
   local passed, passed_records = {}, {}
   for i, id in ipairs(ids) do
-    if passes(claim, lane.queue, id, records[i]) then
+    if passes(claim, lane, id, records[i]) then
       passed[#passed + 1], passed_records[#passed + 1] = id, records[i]
       if is_large(records[i]) then
-        local bytes = call('HSTRLEN', prefix .. PAYLOADS, id)
+        local input = input_key(records[i])
+        local bytes = call('HSTRLEN', prefix .. PAYLOADS, id) + (input and call('HSTRLEN', input, 'value') or 0)
         claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
         if claim.effort >= MOST_EFFORT then
           for j = #ids, i + 1, -1 do call('LPUSH', prefix .. lane.name, ids[j]) end
@@ -77,7 +82,7 @@ local function take(claim, lane, count)
     local asked = count - number
     local ids, records, popped = pop(lane, asked)
     claim.effort = claim.effort + popped - #ids
-    if claim.any_large or lane.has_adopted or next(claim.gates) then
+    if claim.any_large or lane.has_adopted or claim.throttled or next(claim.gates) then
       ids, records = screen(claim, lane, ids, records)
     end
     if ids[1] then
@@ -95,17 +100,20 @@ local function take(claim, lane, count)
 end
 
 -- Tasks that were held go first, which keeps each task's order.
-local function take_held(claim, queue, count)
+local function take_held(claim, queue, count, is_last)
   local number = 0
   for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
     local lane, gate = lane_of(IS_HELD, queue, task), claim.gates[task]
-    number = number + take(claim, lane, math.min(count - number, gate and permits_of(gate, task) or count))
-    if not drop_if_empty(lane) and gate then claim.holding[task] = gate end
+    local throttle = claim.throttled and claim.throttled[task]
+    if not throttle or is_last and throttle == 'last' then
+      number = number + take(claim, lane, math.min(count - number, gate and permits_of(gate, task) or count))
+      if not drop_if_empty(lane) and gate then claim.holding[task] = gate end
+    end
   end
   return number
 end
 
--- Slots that were lent while handlers wait for room take only tasks that are deeper than all of those.
+-- Of urgent tasks, slots that were lent while handlers wait for room take only those deeper than the handlers.
 local function take_urgent(claim, queues)
   --include tasks/_admit
   for _, queue in ipairs(queues) do
@@ -123,10 +131,9 @@ local function take_urgent(claim, queues)
   end
 end
 
-local function take_from(claim, queue, count, takes_ready)
+local function take_from(claim, queue, count)
   local number = take_held(claim, queue, count)
-  if takes_ready then number = number + take(claim, lane_of(IS_READY, queue), count - number) end
-  claim.want = claim.want - number
+  return number + take(claim, lane_of(IS_READY, queue), count - number)
 end
 
 local function unpaused_queues(claim)
@@ -146,19 +153,27 @@ local function claim_tasks(claim)
   local queues = unpaused_queues(claim)
   for _, queue in ipairs(queues) do promote_due(claim, queue) end
   local any_urgent = call('EXISTS', prefix .. URGENT_QUEUES) == 1
-  if any_urgent then take_urgent(claim, queues) end
-  if claim.lent > 0 then
-    for _, queue in ipairs(queues) do claim.lent = claim.lent - take_held(claim, queue, claim.lent) end
+  if is_tight then
+    --include workers/_throttle
+    claim.throttled = throttled_tasks(claim, any_urgent)
   end
-  local must_wait = owes(2) and (any_urgent or tonumber(call('HGET', prefix .. BUDGET, 'repaid_by') or 0) > now())
+  if any_urgent then take_urgent(claim, queues) end
   if claim.round_robin then
     for i, queue in ipairs(queues) do
-      if claim.want > 0 then take_from(claim, queue, math.ceil(claim.want / (#queues - i + 1)), not must_wait) end
+      local share = math.ceil(claim.want / (#queues - i + 1))
+      if share > 0 then claim.want = claim.want - take_from(claim, queue, share) end
     end
   end
   for _, queue in ipairs(queues) do
-    if claim.want > 0 then take_from(claim, queue, claim.want, not must_wait) end
-    if not must_wait then wake('queue:' .. queue, prefix .. READY .. queue) end -- the rest is another worker's
+    if claim.want > 0 then claim.want = claim.want - take_from(claim, queue, claim.want) end
+    if claim.lent > 0 then
+      claim.lent = claim.lent - (is_tight and claim.stuck and take_from or take_held)(claim, queue, claim.lent)
+    end
+    wake('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
   end
-  if claim.effort >= MOST_EFFORT then wake_at(claim, now()) elseif must_wait then wake_at(claim, now() + 100) end
+  if claim.throttled then
+    for _, queue in ipairs(queues) do claim.want = claim.want - take_held(claim, queue, claim.want, true) end
+    wake_at(claim, now() + 100)
+  end
+  if claim.effort >= MOST_EFFORT then wake_at(claim, now()) end
 end

@@ -26,8 +26,9 @@ local function apply(worker, transition)
     change(task, transition.changes)
     return save(task)
   end
-  local task = unclaim(worker, queue, id)
+  local task, before = unclaim(worker, queue, id), debt
   if not task then return end
+  last_due = nil
   change(task, transition.changes)
   if transition.refund then call('ZREM', prefix .. RATE .. task.header.task, id) end
   if to == 'success' then
@@ -43,4 +44,5 @@ local function apply(worker, transition)
   else
     requeue(task, transition.delay)
   end
+  charge(task.header.task, debt - before)
 end

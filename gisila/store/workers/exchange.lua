@@ -24,7 +24,11 @@ local function finish(task, ttl, list, first, count)
   local last = first + count - 1
   if is_full then
     for i = first, last do
-      grow(-bytes_of(list[i], call('HSTRLEN', prefix .. TASKS, list[i]) + call('HSTRLEN', prefix .. PAYLOADS, list[i])))
+      local record = call('HGET', prefix .. TASKS, list[i]) or ''
+      local _, name = head_of(record)
+      local bytes = bytes_of(list[i], #record + call('HSTRLEN', prefix .. PAYLOADS, list[i]))
+      grow(-bytes)
+      charge(name or '', -bytes)
     end
   end
   call('HDEL', prefix .. RUNNING, unpack(list, first, last))
@@ -35,7 +39,9 @@ local function finish(task, ttl, list, first, count)
   end
   if ttl > 0 or call('EXISTS', prefix .. WAITING) == 1 then
     --include tasks/_results
+    local before = debt
     if ttl > 0 then store_results(success_of(task), ttl, list, first, count) end
+    if spares_results then charge(task, debt - before) end
     announce(list, first, last)
   end
 end
@@ -74,7 +80,10 @@ if sequence > applied then
     claim.any_large = call('EXISTS', prefix .. PAYLOADS) == 1
     claim_tasks(claim)
   end
-  if is_tight then wake('room') end
+  if is_tight then
+    wake('room:0')
+    for depth = math.max(1, claim.depth - 8), claim.depth do wake('room:' .. depth) end
+  end
 end
 
 local lists_all, has_large, revoked = sequence ~= applied + 1, false, {}

@@ -1,5 +1,6 @@
 """The worker's one round trip: finish a batch and claim the next."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from gisila.store.request import Argument, Op, Request, Script, wake
 from gisila.transition import Transition
 
 MAX_EXCHANGE = 1000  # tasks finished, and tasks claimed
+_SHARED_INPUT = re.compile(rb',"input":"(\w+)"')  # as in _states.lua
 _EXCHANGE = Script("workers/exchange")
 
 
@@ -26,8 +28,9 @@ class Plan(Struct, omit_defaults=True):
     round_robin: bool = False
     gates: dict[str, Gate] = {}
     events: bool = False
-    lent: int = 0  # further slots, for urgent tasks only, while so many handlers wait for room
+    lent: int = 0  # further slots, for urgent tasks, while so many handlers wait for room
     depth: int = 0  # of the deepest of those handlers
+    stuck: list[str] = []  # their tasks, once one has waited long; those slots then also take other ready tasks
 
 
 class Success(NamedTuple):
@@ -91,10 +94,16 @@ def exchange(
 def _add_payloads(batch: list[bytes]) -> Op[None]:
     """A large record came as its header alone. The rest is read with a plain command, so that Lua never copies it."""
     large = [index for index in range(1, len(batch), 2) if batch[index].index(b"\n") == len(batch[index]) - 1]
-    if large:
-        payloads = yield Request(None, ["HMGET", *(batch[index - 1] for index in large)], key="payloads")
-        for index, payload in zip(large, payloads, strict=True):
-            batch[index] += payload or b"!\n"  # malformed, as in _records.lua
+    if not large:
+        return
+    payloads = yield Request(None, ["HMGET", *(batch[index - 1] for index in large)], key="payloads")
+    inputs: dict[bytes, bytes | None] = {b"": b""}
+    for index, payload in zip(large, payloads, strict=True):
+        group = found[1] if (found := _SHARED_INPUT.search(batch[index])) else b""
+        if group not in inputs:
+            inputs[group] = yield Request(None, ["HGET", "value"], key=f"input:{group.decode()}")
+        before = inputs[group]
+        batch[index] += before + payload if payload and before is not None else b"!\n"  # malformed, as in Lua's `whole`
 
 
 def interrupt(worker: str) -> Op[None]:
