@@ -21,7 +21,7 @@ def diagnose(status: Status) -> list[Problem]:
             workers_of[name].append(worker)
     for queue in status.queues:
         problems += _stalled(queue, workers_of[queue.name])
-        problems += [*_held_back(queue, paused_tasks), *_failing(queue), *_unrunnable(queue)]
+        problems += [*_held_back(queue, paused_tasks, status.memory.is_full), *_failing(queue), *_unrunnable(queue)]
     for beat in status.beats:
         problems += _not_firing(beat, status.memory)
     problems += [*_paused_by_name(status), *_failed_for_good(status), *_unused(status)]
@@ -77,10 +77,11 @@ def _behind(queue: QueueStatus, workers: Sequence[WorkerStatus], text: str) -> P
     return Problem("warning", "queue-behind", queue.name, text, advice)
 
 
-def _held_back(queue: QueueStatus, paused_tasks: Container[str]) -> Iterator[Problem]:
+def _held_back(queue: QueueStatus, paused_tasks: Container[str], is_full: bool) -> Iterator[Problem]:
     for task, count in queue.held.items():
         if task not in paused_tasks:
-            text = f"The rate limit of {task} holds {counted(count, 'task')} in {queue.name}"
+            cause = f"Lack of room, or the rate limit of {task}," if is_full else f"The rate limit of {task}"
+            text = f"{cause} holds {counted(count, 'task')} in {queue.name}"
             yield Problem("note", "rate-limited", task, text)
 
 

@@ -50,7 +50,7 @@ class TaskDetails(Struct):
         if self.is_blocked:
             return "not run: an earlier step is a dead letter, and its replay resumes the workflow"
         if self.is_held:
-            return "held by its task's pause or rate limit"
+            return "held by its task's pause or rate limit, or by a full Redis"
         if self.state is State.PENDING and self.message and self.message.after:
             return "waits for " + ("an earlier step" if self.waits_for else "the members of its group")
         return "its result is gone or was never kept" if self.state is State.SUCCESS and self.result is None else ""

@@ -22,7 +22,7 @@ class Model:
         self.tasks = {}  # unfinished ones, and dead letters
         self.outcomes = {}
         self.aliases = {}  # the id of a duplicate -> the id that it leads to
-        self.open_aliases = set()  # their task is unfinished, so their ids are in use
+        self.open_aliases = set()  # their task has a record, and so have they
         self.key_holder = None
         self.expiry = {}  # by worker
         self.paused = set()
@@ -40,7 +40,7 @@ class Model:
         return {key for key in self.ready(queue, now) if self.paused.isdisjoint({queue, self.tasks[key].name})}
 
     def resolve(self, task_id):
-        return self.resolve(self.aliases[task_id]) if task_id in self.aliases else task_id
+        return self.aliases.get(task_id, task_id)
 
     def has_failed(self, task_id):
         task = self.tasks[task_id]
@@ -48,10 +48,12 @@ class Model:
 
     def add(self, task_id, task, is_named=False):
         """Gives the id of the task that it repeats, or else its own."""
+        if task_id in self.open_aliases and self.tasks[self.aliases[task_id]].is_dead:
+            self.open_aliases.remove(task_id)
         if task_id in self.tasks or task_id in self.open_aliases:
             return self.resolve(task_id)
         self.outcomes.pop(task_id, None)
-        self.aliases.pop(task_id, None)
+        self.aliases = {alias: holder for alias, holder in self.aliases.items() if task_id not in (alias, holder)}
         if task.has_key and not self._take_key(task_id):
             if is_named:
                 self.aliases[task_id] = self.key_holder
@@ -105,6 +107,7 @@ class Model:
 
     def _remove(self, task_id, outcome):
         self._release_key(task_id)
+        self.open_aliases -= {alias for alias, holder in self.aliases.items() if holder == task_id}
         del self.tasks[task_id]
         self.outcomes[task_id] = outcome
 
@@ -114,6 +117,5 @@ class Model:
         return self.key_holder == task_id
 
     def _release_key(self, task_id):
-        self.open_aliases -= {alias for alias, holder in self.aliases.items() if holder == task_id}
         if self.key_holder == task_id:
             self.key_holder = None

@@ -100,11 +100,12 @@ async def _add_schedules(app):
 
 async def _send_while_full(app, client):
     """As a handler does. It comes first, since a full Redis evicts results."""
+    parent = (await app.send("add", [0, 0], queue="rushed")).id
     client.config_set("maxmemory", 1)
     with suppress(StoreFull):
         await app.send("add", [0, 0])
-    urgent = outgoing([5, 6], "rushed", "add")
-    await app.store.run(Delivery([urgent], origin=Origin(CANNOT_WAIT, lambda _: True)).send())
+    urgent, origin = outgoing([5, 6], "rushed", "add"), Origin(CANNOT_WAIT, lambda _: True, parent, True)
+    await app.store.run(Delivery([urgent], origin=origin).send())
     client.config_set("maxmemory", 0)
     return urgent[1]
 
@@ -125,11 +126,15 @@ async def _fill(app, client):
     handles = {
         "succeeded": await app.send("add", [2, 3]),
         "long result": await app.send("add", ["x" * 100, "y"]),
+        "large result": await app.send("add", ["x" * 8100, "y" * 100]),
         "failed": await app.send("fails_at_first"),
         "failed chain": await chain(app.sig("fails_at_first"), *[app.sig("add", 1)] * 30).apply(),
         "retrying": await app.send("retries"),
         "unlimited": await app.send("limited"),
         "limited": await app.send("limited"),
+        "shared input": await chain(
+            app.sig("add", "x" * 200, ""), group([app.sig("add", "y").set(countdown=60)])
+        ).apply(),
         "chord": await chord([app.sig("add", 1, 1), app.sig("add", 2, 2).set(countdown=60)], app.sig("total")).apply(),
     }
     await run(results.watch("0" * 32, [handles["succeeded"].id, handles["chord"].id]))
@@ -174,7 +179,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, RedisServer(folder) as server, client_of(server) as client:
         ids, keys = asyncio.run(_fill(shop(server.url, WRITTEN_AT), client)), dump(client)
     missing = [name for name in key_names() if not any(key.startswith(f"{{shop}}:{name}") for key in keys)]
-    assert missing == ["debt"], f"nothing here stores {missing}"  # a debt exists only while Redis is full
+    assert missing == ["debt", "growth"], f"nothing here stores {missing}"  # these exist only while Redis is full
     path = FOLDER / f"{keys['{shop}:format']['string']}.json"
     text = json.dumps({"ids": ids, "keys": keys}, indent=1, ensure_ascii=False)
     path.write_text(text.replace(str(FOLDER.parents[2]), "/app") + "\n", encoding="utf-8")  # paths in tracebacks

@@ -118,6 +118,8 @@ async def test_stored_work_is_finished_and_the_format_stays(app, client, version
     }
     if version != "1":
         expected |= {"urgent": 11, "long result": "x" * 100 + "y", "group ahead": [4, 5]}
+        expected["shared input"] = ["x" * 200 + "y"]
+        expected["large result"] = "x" * 8100 + "y" * 100
         expected["duplicate"] = expected["ready"]
     async with running(app, queues=["default", "later", "abandoned", "rushed"]):
         assert {name: await app.result(ids[name]).get(20) for name in expected} == expected

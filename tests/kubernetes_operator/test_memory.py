@@ -64,7 +64,7 @@ def test_a_redis_that_is_full_of_results_is_no_cause_for_a_warning_but_one_full_
     assert not cluster.events("shop", "TasksAtRisk")
 
     with pytest.raises(StoreFull):
-        app.task("t", lambda text: None).delay_many_sync([(TEXT,)] * (MAXMEMORY // len(TEXT)))
+        [app.send_sync("t", [TEXT]) for _ in range(MAXMEMORY // len(TEXT))]
     assert_warnings(cluster, app, "TasksAtRisk")
 
 

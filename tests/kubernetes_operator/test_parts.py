@@ -37,9 +37,10 @@ def test_the_workers_template_is_that_of_earlier_releases():
     assert template_of(template) == "c7fb649227c92e5d"
 
 
-def test_the_managed_redis_template_is_that_of_earlier_releases():
+def test_the_managed_redis_template_changes_only_on_purpose():
+    """If this fails, upgrading the operator would restart every managed Redis. The changelog must then say so."""
     stateful_set = redis_stateful_set(QueueResource.from_object(manifest("GisilaQueue")), ManagedRedis(), 2**28, "1")
-    assert template_of(stateful_set["spec"]["template"]) == "618e350613e175d1"
+    assert template_of(stateful_set["spec"]["template"]) == "819c3cc5e85ffb87"
 
 
 def test_the_cache_keeps_the_newest_whatever_the_order():
@@ -126,7 +127,7 @@ def test_only_a_short_host_name_is_put_in_the_resources_namespace(host, result):
 
 
 @pytest.mark.parametrize(
-    ("volume", "memory", "fitting"), [(1024, 512, 256), (8192, 512, 256), (400, 512, 100), (400, None, 100)]
+    ("volume", "memory", "fitting"), [(1024, 640, 256), (8192, 640, 256), (400, 512, 100), (400, None, 100)]
 )
 def test_maxmemory_fits_both_the_memory_and_the_volume(volume, memory, fitting):
     assert max_memory(volume, memory) == fitting

@@ -87,7 +87,7 @@ async def test_a_full_redis_is_purged(small, options):
     assert await small.app.purge("default") == count
     assert small.records == 0
     small.assert_within_budget()
-    assert small.fill(task, **options) > 0.9 * count
+    assert small.fill(task, **options) > 0.8 * count  # Redis's own use grows with each new command and script
 
 
 async def test_a_full_redis_holds_its_backlog_behind_a_limit(small):

@@ -4,7 +4,7 @@ import pytest
 
 from gisila import ResultExpired, chord
 from gisila.store.memory import read_memory
-from gisila.store.tasks.results import watch
+from gisila.store.tasks.results import new_inbox, watch
 from tests.support.waiting import eventually
 from tests.support.workers import running
 
@@ -118,3 +118,32 @@ async def test_a_queued_task_takes_at_most_220_bytes(small):
     for _ in range(200):
         await nothing.delay_many([()] * 100)
     assert 100 < (small.client.info("memory")["used_memory"] - before) / 20_000 <= 220
+
+
+async def test_waiting_for_a_whole_backlog_takes_little_room(small):
+    sent = await small.app.task("nothing", lambda: None).delay_many([()] * 10_000)
+    for first in range(0, len(sent), 1000):
+        await small.app.store.run(watch(new_inbox(), [each.id for each in sent[first : first + 1000]]))
+    marks = sum(small.client.memory_usage(key, samples=0) for key in small.client.keys("*:waiters:*"))
+    assert 20 < marks / len(sent) < 45
+
+
+async def test_what_workflows_keep_is_counted_and_is_a_dead_letter_s_once_they_fail(small):
+    app = small.app
+    part, late = app.task("part", lambda: "x" * 100_000, results=False), app.task("late", lambda: 1 / 0, queue="late")
+    await chord([*[part.sig()] * 20, late.sig()], late.sig().immutable()).apply()
+
+    async def shares():
+        usage = (await app.store.run(read_memory())).usage
+        return [round(each / 1e6) for each in (usage.tasks, usage.workflows, usage.largest_queue_bytes, usage.dead)]
+
+    async with running(app):
+        await small.drained(3)
+    assert await shares() == [2, 2, 0, 0]
+    async with running(app, queues=["late"]):
+        (letter,) = await eventually(app.dead_letters)
+    assert await shares() == [0, 0, 0, 2]
+    await app.replay(letter.id)
+    assert await shares() == [2, 2, 0, 0]
+    await app.purge("late")
+    assert await shares() == [0, 0, 0, 0]

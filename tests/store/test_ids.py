@@ -38,14 +38,26 @@ def test_an_id_that_was_revoked_and_used_again_many_times_is_claimed_once(store,
     assert [each.message.args for each in claimed if each.message.id == "a"] == [[2]]
 
 
-def test_the_id_of_a_duplicate_leads_on_when_its_task_s_id_has_become_a_duplicate_too(store):
+@pytest.mark.parametrize("ending", ["success", "failure"])
+@pytest.mark.parametrize("is_duplicate_too", [False, True])
+def test_the_id_of_a_duplicate_does_not_lead_to_a_later_task_with_the_same_id(store, ending, is_duplicate_too):
     worker = Claimer(store)
     assert [send(store, outgoing([], task_id=each, dedupe="k")) for each in "ab"] == ["a", "a"]
-    succeed(worker)
-    assert [send(store, outgoing([], task_id=each, dedupe="k")) for each in "ca"] == ["c", "c"]
-    assert store.run_sync(inspect_task("b")).id == "c"
-    assert store.run_sync(control.revoke("b"))
-    assert ([state(store, each) for each in "abc"], demand(store).ready) == (["revoked"] * 3, 0)
+    succeed(worker) if ending == "success" else worker.fail(worker.take(1))
+    assert state(store, "b") == ending
+    for each in "ca" if is_duplicate_too else "a":
+        send(store, outgoing([], task_id=each, dedupe="k"))
+    found = store.run_sync(inspect_task("b"))
+    assert (found.id, found.message, found.result) == ("b", None, None)
+    assert (store.run_sync(control.revoke("b")), demand(store).ready) == (False, 1)
+
+
+def test_the_id_of_a_duplicate_is_free_once_its_task_has_failed(store):
+    worker = Claimer(store)
+    assert [send(store, outgoing([], task_id=each, dedupe="k")) for each in "ab"] == ["a", "a"]
+    worker.fail(worker.take(1))
+    assert send(store, outgoing([], task_id="b")) == "b"
+    assert (state(store, "a"), ids(worker.take(2))) == ("failure", ["b"])
 
 
 def test_a_step_still_shows_why_it_failed_when_the_id_of_that_letter_is_used_again(store):

@@ -11,4 +11,6 @@ def leaks(client, namespace, but=()):
     names = {key.removeprefix(prefix) for key in client.keys(f"{prefix}*") if client.pttl(key) == -1}
     found = sorted(name for name in names - _LASTING if not name.startswith(("stats:", *but)))
     totals = client.hgetall(f"{prefix}dead:totals")
+    if kept := int(client.hget(f"{prefix}budget", "workflows") or 0):
+        found.append(f"workflow bytes: {kept}")
     return found + [f"dead {name}: {totals[name]}" for name in ("letters", "bytes") if int(totals.get(name, 0))]

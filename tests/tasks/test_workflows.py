@@ -1,9 +1,11 @@
 import asyncio
+import json
 from datetime import date
 
 import pytest
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed, TaskRevoked, chain, chord, group
+from gisila.store.memory import read_memory
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers import leases
 from tests.support.recording import record_calls
@@ -155,13 +157,31 @@ async def test_a_step_must_be_able_to_restore_the_result_before_it(app):
     assert await outcome(app, chord([day.sig()], years.sig()) | untyped.sig()) == [2030]
 
 
-@pytest.mark.parametrize("direction", ["into", "out of"])
-async def test_too_much_data_for_a_group_makes_a_dead_letter_that_names_the_limit(
-    app, tasks, raw_redis, caplog, direction
-):
+@pytest.mark.parametrize("length", [100, 1000, 200_000])
+async def test_the_members_of_a_group_share_the_result_before_them(app, raw_redis, length):
+    is_down = [True]
+
+    @app.task("measure")
+    async def measure(text, number):
+        if number == 1 and is_down:
+            raise ConnectionError
+        return len(text) + number
+
+    text, alone = app.task("text", lambda: "x" * length), app.task("alone", lambda *args: len(args))
+    members = [*(measure.sig(number) for number in range(200)), alone.sig().immutable()]
+    async with running(app):
+        sent = await (text.sig() | group(members)).apply()
+        (letter,) = await eventually(app.dead_letters)
+        assert json.loads(letter.message)["args"] == ["x" * length, 1]
+        is_down.clear()
+        await app.replay(letter.id)
+        assert await sent.get(30) == [*range(length, length + 200), 0]
+    assert leftovers(raw_redis, app) == raw_redis.keys(f"{{{app.namespace}}}:input:*") == []
+
+
+async def test_too_much_data_for_a_group_makes_a_dead_letter_that_names_the_limit(app, tasks, raw_redis, caplog):
     big = app.task("big", lambda *_: "x" * 100_000, results=False)
-    members = [big.sig()] * 400
-    workflow = big.sig() | group(members) if direction == "into" else chord(members, big.sig())
+    workflow = chord([big.sig()] * 400, big.sig())
     async with running(app):
         sent = await workflow.apply()
         await eventually(app.dead_letters)
@@ -171,6 +191,7 @@ async def test_too_much_data_for_a_group_makes_a_dead_letter_that_names_the_limi
     (letter,) = await app.dead_letters()
     assert "32 MiB" in letter.error.message
     assert "32 MiB" in caplog.text
+    assert (await app.store.run(read_memory())).usage.total < 100_000
     await app.discard(letter.id)
     assert leftovers(raw_redis, app) == []
 

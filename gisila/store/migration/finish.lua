@@ -8,7 +8,7 @@ if step ~= 'finish' then return end
 local converted, letters, results = unpack(call('HMGET', prefix .. MIGRATION, 'converted', 'letters', 'results'))
 call('UNLINK', prefix .. MIGRATION, prefix .. ASIDE .. ROUTES, prefix .. OLD_LETTERS, prefix .. DEBT)
 call('DEL', lock_key('code'), lock_key('resources'), prefix .. SAMPLER)
-call('HDEL', prefix .. BUDGET, 'tight', 'repaid_by')
+call('HDEL', prefix .. BUDGET, 'tight')
 call('SET', KEYS[1], FORMAT)
 letters = tonumber(letters or 0)
 local has_evicted = call('HEXISTS', prefix .. BUDGET, 'evicted_until')

@@ -72,8 +72,11 @@ local function adopt_parts(id, size)
   if call('EXISTS', prefix .. OLD_JOIN .. id) == 0 then return end
   call('RENAME', prefix .. OLD_JOIN .. id, key)
   local missing, bytes = unpack(call('HMGET', key, 'missing', 'bytes'))
-  call('HDEL', key, 'missing', 'body')
-  call('HSET', key, 'parts', size - missing, 'bytes', bytes or 0, 'total', bytes or 0)
+  local room = (bytes or 0) + 60 * (size - missing)
+  call('HDEL', key, 'missing', 'body', 'bytes')
+  call('HSET', key, 'parts', size - missing, 'room', room, 'total', bytes or 0)
+  count_kept(room, is_failed(head_of(call('HGET', prefix .. TASKS, id) or '')))
+  grow(-room) -- they were there before
 end
 
 local function remove_batch(source, spent)

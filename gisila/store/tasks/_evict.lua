@@ -1,5 +1,7 @@
 --include history/_keys
 --include tasks/_buckets
+local SPARED_FOR = 100 -- milliseconds, so that not every script looks at such a bucket again
+
 -- A handler that still runs may yet ask for the results of what it has sent.
 local function has_running_parent(bucket)
   local parents = call('SMEMBERS', prefix .. PARENTS .. bucket)
@@ -15,7 +17,7 @@ local function thin_out(bucket, cutoff, wanted)
   local key, anyone_waits = prefix .. BUCKET .. bucket, call('EXISTS', prefix .. WAITING) == 1
   local has_parent = wanted > 0 and has_running_parent(bucket)
   if has_parent and call('EXISTS', prefix .. LARGE_VALUES) == 0 then
-    call('ZADD', prefix .. BUCKET_AGES, 'XX', real_now(), bucket)
+    call('ZADD', prefix .. BUCKET_AGES, 'XX', real_now() + SPARED_FOR, bucket)
     return 0, 10, true
   end
   local flat, results = call('HGETALL', key), {}
@@ -76,7 +78,10 @@ local function evict(wanted)
   while freed < wanted do
     if effort > 10000 then return freed, freed > 0, any_awaited end
     local bucket, oldest = unpack(call('ZRANGE', prefix .. BUCKET_AGES, passed, passed, 'WITHSCORES'))
-    if not bucket then return freed + evict_recent_runs(wanted - freed), false, any_awaited end
+    local wait = bucket and oldest - real_now()
+    if not bucket or wait > 0 and wait <= SPARED_FOR then
+      return freed + evict_recent_runs(wanted - freed), false, any_awaited or bucket ~= nil
+    end
     if spent[bucket] then
       passed = passed + 1
     else

@@ -31,7 +31,7 @@ class QueueDemand(Struct):
     next_due: int | None
     running: int
     orphaned: int  # claimed under a lease that ran out
-    held: dict[str, int]  # task -> messages behind its rate limit or pause
+    held: dict[str, int]  # task -> messages behind its rate limit or pause, or kept back by a full Redis
     oldest_wait: int
     is_paused: bool
     counters: Counters

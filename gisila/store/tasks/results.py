@@ -28,7 +28,7 @@ class TaskRecord(Struct):
     queue: str | None = None
     worker: str | None = None
     is_dead_letter: bool = False
-    is_held: bool = False  # by a pause or a rate limit of its task
+    is_held: bool = False  # by a pause or a rate limit of its task, or by a full Redis
 
 
 def inspect_task(task_id: str, *, with_payload: bool = True) -> Op[TaskRecord]:

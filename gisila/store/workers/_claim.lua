@@ -153,7 +153,7 @@ local function claim_tasks(claim)
   local queues = unpaused_queues(claim)
   for _, queue in ipairs(queues) do promote_due(claim, queue) end
   local any_urgent = call('EXISTS', prefix .. URGENT_QUEUES) == 1
-  if is_tight then
+  if is_tight or claim.stuck then
     --include workers/_throttle
     claim.throttled = throttled_tasks(claim, any_urgent)
   end
@@ -167,7 +167,7 @@ local function claim_tasks(claim)
   for _, queue in ipairs(queues) do
     if claim.want > 0 then claim.want = claim.want - take_from(claim, queue, claim.want) end
     if claim.lent > 0 then
-      claim.lent = claim.lent - (is_tight and claim.stuck and take_from or take_held)(claim, queue, claim.lent)
+      claim.lent = claim.lent - (claim.stuck and take_from or take_held)(claim, queue, claim.lent)
     end
     wake('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
   end
