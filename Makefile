@@ -11,7 +11,7 @@ demo: .venv/product
 
 test: lint
 	$(BIN)/python -m compileall -q gisila operator  # once, and not in each process that a test starts
-	$(BIN)/python -m tests.support.tools
+	$(BIN)/python -m testbed.tools
 	$(BIN)/pytest --numprocesses 4 --dist loadgroup
 
 # ARGS=--help lists the options.
@@ -32,7 +32,7 @@ generate: .venv/development
 # Needs chromium and promtool on PATH, KUBECONFIG, and four images on that cluster: gisila:dev and shop:dev, built from
 # this checkout, and gisila:format-1 and shop:format-1, built in the same way from .tools/format-1.
 e2e: .venv/development .tools/format-1
-	$(BIN)/python -m tests.support.tools
+	$(BIN)/python -m testbed.tools
 	$(BIN)/pytest tests/e2e
 
 # ARGS=--help lists the options.

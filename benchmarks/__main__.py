@@ -23,9 +23,9 @@ from redis import Redis
 from benchmarks import results, tables
 from benchmarks.rows import PEERS, ROWS, Row
 from benchmarks.runner import Runner
-from tests.support.redis_server import RedisServer, free_port, is_listening
-from tests.support.tools import ROOT
-from tests.support.waiting import eventually_sync
+from testbed.redis_server import RedisServer, free_port, is_listening
+from testbed.tools import ROOT
+from testbed.waiting import eventually_sync
 
 
 def main() -> None:

@@ -14,10 +14,10 @@ from typing import Any
 import pytest
 
 from gisila import GisilaQueue
-from tests.e2e.autoscaled import AUTOSCALE, SMALL, apply_pool, wait_for_pods, wait_for_zero
-from tests.e2e.support import eventually, pods_of
-from tests.support.cluster import Cluster
-from tests.support.manifests import manifest
+from testbed.autoscaled import AUTOSCALE, SMALL, apply_pool, wait_for_pods, wait_for_zero
+from testbed.cluster import Cluster
+from testbed.manifests import manifest
+from testbed.pods import eventually, pods_of
 
 ROUNDS = int(os.environ.get("ROUNDS", 5))
 FIRST_LINE = "import time; print(time.time(), flush=True)"
@@ -105,4 +105,4 @@ def test_out_of_memory(cluster: Cluster, ledger: Any, producer: GisilaQueue) -> 
 
 
 if __name__ == "__main__":
-    sys.exit(pytest.main([__file__, "--quiet", "--capture=no", "-p", "tests.e2e.conftest", *sys.argv[1:]]))
+    sys.exit(pytest.main([__file__, "--quiet", "--capture=no", "-p", "testbed.cluster_fixtures", *sys.argv[1:]]))

@@ -24,14 +24,14 @@ import psutil
 from redis import Redis
 
 from gisila import BeatEntry, GisilaQueue, Schedule
-from gisila.entry import MirroredEntry
+from gisila.schedules.entry import MirroredEntry
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import read_clock
 from gisila.store.tasks.dead import read_index
 from gisila.store.tasks.demand import read_demand
-from tests.support.command import GISILA, clean_environment
-from tests.support.redis_server import RedisServer, free_port, is_listening
-from tests.support.waiting import eventually_sync
+from testbed.command import GISILA, clean_environment
+from testbed.redis_server import RedisServer, free_port, is_listening
+from testbed.waiting import eventually_sync
 
 NAMESPACE = "large"
 REPEATS = 5

@@ -8,8 +8,8 @@ from typing import Any
 
 from gisila import GisilaQueue
 from gisila.store.tasks.demand import read_demand
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import client_of
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import client_of
 
 CHUNK = 10_000
 DAY = 86400

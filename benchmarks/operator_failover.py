@@ -8,9 +8,9 @@ from itertools import pairwise
 import msgspec
 
 from benchmarks.operator_stage import Stage, nightly, say, staged
-from tests.support.manifests import manifest
-from tests.support.operator_process import OperatorProcess, PodProcess
-from tests.support.waiting import eventually_sync
+from testbed.manifests import manifest
+from testbed.operator_process import OperatorProcess, PodProcess
+from testbed.waiting import eventually_sync
 
 ROUNDS = 3
 

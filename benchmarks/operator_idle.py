@@ -5,8 +5,8 @@ import time
 from collections import Counter
 
 from benchmarks.operator_stage import cpu_seconds, peak_megabytes, say, staged
-from tests.support.operator_process import OperatorProcess
-from tests.support.waiting import eventually_sync
+from testbed.operator_process import OperatorProcess
+from testbed.waiting import eventually_sync
 
 SCHEDULES, QUEUES = 5000, 50
 

@@ -6,10 +6,10 @@ import tempfile
 import time
 
 from benchmarks.operator_stage import Stage, nightly, say, staged
-from tests.support.manifests import manifest
-from tests.support.operator_process import OperatorProcess
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually_sync
+from testbed.manifests import manifest
+from testbed.operator_process import OperatorProcess
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually_sync
 
 SAMPLES = 300
 

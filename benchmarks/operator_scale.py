@@ -7,8 +7,8 @@ from typing import Any
 
 from benchmarks.operator_stage import Stage, cpu_seconds, for_each, peak_megabytes, say, staged
 from gisila_operator.kinds import ref_of
-from tests.support.operator_process import OperatorProcess, operator_kubeconfig
-from tests.support.waiting import eventually_sync
+from testbed.operator_process import OperatorProcess, operator_kubeconfig
+from testbed.waiting import eventually_sync
 
 QUEUES = 50
 

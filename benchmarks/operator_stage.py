@@ -15,11 +15,11 @@ from kubernetes.aio import client, config
 from gisila.store import Store
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Kind, Object
-from gisila_operator.kube import Credentials, Kube
-from tests.support.api_server import ApiServer
-from tests.support.manifests import manifest
-from tests.support.operator_process import install_chart
-from tests.support.redis_server import RedisServer
+from gisila_operator.runtime.client import Credentials, Kube
+from testbed.api_server import ApiServer
+from testbed.manifests import manifest
+from testbed.operator_process import install_chart
+from testbed.redis_server import RedisServer
 
 REQUESTS_AT_ONCE = 16
 

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import results, tables
 from benchmarks.rows import TARGETS
-from tests.support.tools import ROOT
+from testbed.tools import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
 PLOT = ROOT / "docs" / "images" / "performance.png"

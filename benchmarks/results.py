@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from benchmarks.case import Figures
 from benchmarks.rows import Row
-from tests.support.tools import ROOT
+from testbed.tools import ROOT
 
 FOLDER: Path = ROOT / ".tools" / "bench-results"
 

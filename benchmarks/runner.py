@@ -12,7 +12,7 @@ from subprocess import PIPE, Popen
 from benchmarks.case import ABSENT_STATUS, Case
 from benchmarks.results import Outcome, Trials, advantage, ranked_peers
 from benchmarks.rows import Row
-from tests.support.tools import ROOT
+from testbed.tools import ROOT
 
 _CONTENDER = 0.8  # a peer this close to the best one is repeated too
 _SLOW_SECONDS = 10  # a peer's trial this long is not repeated, except with --long

@@ -17,9 +17,9 @@ _MODULES = {
         "RedisBeatLock",
         "RedisBeatStateStore",
     ),
-    "canvas": ("Signature", "Workflow", "chain", "chord", "group"),
-    "context": ("TaskContext",),
-    "entry": ("BeatEntry",),
+    "workflows.canvas": ("Signature", "Workflow", "chain", "chord", "group"),
+    "tasks.context": ("TaskContext",),
+    "schedules.entry": ("BeatEntry",),
     "errors": (
         "ArgumentError",
         "FormatException",
@@ -38,12 +38,12 @@ _MODULES = {
         "TaskRevoked",
         "TimeLimitExceeded",
     ),
-    "message": ("DeadLetter", "Event", "State"),
-    "ratelimit": ("RateLimit", "SlidingWindowLimiter"),
-    "result": ("AsyncResult",),
-    "routing": ("Router",),
-    "schedule": ("CronSchedule", "DailySchedule", "IntervalSchedule", "Schedule"),
-    "task": ("Task",),
+    "protocol.message": ("DeadLetter", "Event", "State"),
+    "tasks.limits": ("RateLimit", "SlidingWindowLimiter"),
+    "client.result": ("AsyncResult",),
+    "tasks.routing": ("Router",),
+    "schedules.schedule": ("CronSchedule", "DailySchedule", "IntervalSchedule", "Schedule"),
+    "tasks.definition": ("Task",),
     "taskref": ("TaskRef",),
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
@@ -57,27 +57,27 @@ if TYPE_CHECKING:
     from gisila.beat import NoopBeatStateStore as NoopBeatStateStore
     from gisila.beat import RedisBeatLock as RedisBeatLock
     from gisila.beat import RedisBeatStateStore as RedisBeatStateStore
-    from gisila.canvas import Signature as Signature
-    from gisila.canvas import Workflow as Workflow
-    from gisila.canvas import chain as chain
-    from gisila.canvas import chord as chord
-    from gisila.canvas import group as group
-    from gisila.context import TaskContext as TaskContext
-    from gisila.entry import BeatEntry as BeatEntry
+    from gisila.client.result import AsyncResult as AsyncResult
     from gisila.errors import *  # noqa: F403
-    from gisila.message import DeadLetter as DeadLetter
-    from gisila.message import Event as Event
-    from gisila.message import State as State
-    from gisila.ratelimit import RateLimit as RateLimit
-    from gisila.ratelimit import SlidingWindowLimiter as SlidingWindowLimiter
-    from gisila.result import AsyncResult as AsyncResult
-    from gisila.routing import Router as Router
-    from gisila.schedule import CronSchedule as CronSchedule
-    from gisila.schedule import DailySchedule as DailySchedule
-    from gisila.schedule import IntervalSchedule as IntervalSchedule
-    from gisila.schedule import Schedule as Schedule
-    from gisila.task import Task as Task
+    from gisila.protocol.message import DeadLetter as DeadLetter
+    from gisila.protocol.message import Event as Event
+    from gisila.protocol.message import State as State
+    from gisila.schedules.entry import BeatEntry as BeatEntry
+    from gisila.schedules.schedule import CronSchedule as CronSchedule
+    from gisila.schedules.schedule import DailySchedule as DailySchedule
+    from gisila.schedules.schedule import IntervalSchedule as IntervalSchedule
+    from gisila.schedules.schedule import Schedule as Schedule
     from gisila.taskref import TaskRef as TaskRef
+    from gisila.tasks.context import TaskContext as TaskContext
+    from gisila.tasks.definition import Task as Task
+    from gisila.tasks.limits import RateLimit as RateLimit
+    from gisila.tasks.limits import SlidingWindowLimiter as SlidingWindowLimiter
+    from gisila.tasks.routing import Router as Router
+    from gisila.workflows.canvas import Signature as Signature
+    from gisila.workflows.canvas import Workflow as Workflow
+    from gisila.workflows.canvas import chain as chain
+    from gisila.workflows.canvas import chord as chord
+    from gisila.workflows.canvas import group as group
 else:
     __all__ = sorted(_MODULE_OF)
 

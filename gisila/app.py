@@ -2,30 +2,27 @@
 
 import asyncio
 import os
-import weakref
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Self, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Self, TypeVar, Unpack, overload
 from uuid import UUID
 
-from gisila.calls import one_call
-from gisila.canvas import Signature
 from gisila.client.admin import Admin
-from gisila.client.base import Settings
+from gisila.client.base import AppOptions
+from gisila.client.calls import one_call, require_loop
 from gisila.client.options import CallOptions, check_names
-from gisila.context import TASK_LOGGER, TaskContext
-from gisila.decorator import Async, P, R, TaskDecorator
-from gisila.durations import Duration
+from gisila.client.result import AsyncResult
 from gisila.errors import ArgumentError, NotConfigured
-from gisila.hooks import Hook, Hooks
-from gisila.ids import check_task_id
-from gisila.loops import require_loop
 from gisila.names import DEFAULT_NAMESPACE, check_name
-from gisila.result import AsyncResult
+from gisila.protocol.ids import check_task_id
+from gisila.protocol.workflow import JOIN_TASK
 from gisila.store import Store
-from gisila.store.store import DEFAULT_PATIENCE
-from gisila.task import Task, TaskOptions
-from gisila.taskref import TaskRef
-from gisila.workflow import JOIN_TASK
+from gisila.store.store import DEFAULT_TIMEOUT
+from gisila.taskref import Async, P, R, TaskDecorator, TaskRef
+from gisila.tasks.context import TASK_LOGGER, TaskContext
+from gisila.tasks.definition import Task, TaskOptions
+from gisila.tasks.hooks import Hook
+from gisila.times import Duration
+from gisila.workflows.canvas import Signature
 
 if TYPE_CHECKING:
     from gisila.beat.locks import BeatLock
@@ -37,14 +34,11 @@ AroundHook = TypeVar("AroundHook", bound=Callable[[TaskContext], Any])
 
 
 class GisilaQueue(Admin):
-    instances: ClassVar[weakref.WeakSet["GisilaQueue"]] = weakref.WeakSet()  # how a child process finds its app
     logger = TASK_LOGGER
 
-    def __init__(self, store: Store | Callable[[], Store], **settings: Unpack[Settings]) -> None:
-        check_names(settings, Settings.__optional_keys__)
+    def __init__(self, store: Store | Callable[[], Store], **settings: Unpack[AppOptions]) -> None:
+        check_names(settings, AppOptions.__optional_keys__)
         super().__init__(store, **settings)
-        self.hooks = Hooks()
-        self.instances.add(self)
 
     @classmethod
     def redis(
@@ -52,14 +46,14 @@ class GisilaQueue(Admin):
         url: str = "redis://127.0.0.1:6379/0",
         namespace: str = DEFAULT_NAMESPACE,
         *,
-        timeout: Duration = DEFAULT_PATIENCE,
-        **settings: Unpack[Settings],
+        timeout: Duration = DEFAULT_TIMEOUT,
+        **settings: Unpack[AppOptions],
     ) -> Self:
         """`timeout` is how long a call keeps trying while Redis is away."""
-        return cls(Store.connect(url, namespace, patience=timeout), **settings)
+        return cls(Store.connect(url, namespace, timeout=timeout), **settings)
 
     @classmethod
-    def from_env(cls, *, timeout: Duration = DEFAULT_PATIENCE, **settings: Unpack[Settings]) -> Self:
+    def from_env(cls, *, timeout: Duration = DEFAULT_TIMEOUT, **settings: Unpack[AppOptions]) -> Self:
         """Reads GISILA_REDIS_URL and GISILA_NAMESPACE on first use, so the module imports without them."""
 
         def open_store() -> Store:
@@ -69,12 +63,12 @@ class GisilaQueue(Admin):
                     "`gisila dev` prints; in a pod, add the queue's Secret <name>-gisila to envFrom"
                 )
             namespace = os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE
-            return Store.connect(url, namespace, patience=timeout)
+            return Store.connect(url, namespace, timeout=timeout)
 
         return cls(open_store, **settings)
 
     @classmethod
-    def memory(cls, namespace: str = DEFAULT_NAMESPACE, **settings: Unpack[Settings]) -> Self:
+    def memory(cls, namespace: str = DEFAULT_NAMESPACE, **settings: Unpack[AppOptions]) -> Self:
         """In this process alone, for tests."""
         return cls(Store.memory(namespace), **settings)
 
@@ -143,15 +137,15 @@ class GisilaQueue(Admin):
     @property
     def beat_lock(self) -> "BeatLock | None":
         """What a `Beat` on this app uses unless it is given another. An app in memory has none."""
-        from gisila.beat.locks import RedisBeatLock
+        from gisila.beat.locks import default_lock
 
-        return None if self.store.embedded else RedisBeatLock(self.store)
+        return default_lock(self.store)
 
     @property
     def beat_state_store(self) -> "BeatStateStore | None":
-        from gisila.beat.state_stores import RedisBeatStateStore
+        from gisila.beat.state_stores import default_state_store
 
-        return None if self.store.embedded else RedisBeatStateStore(self.store)
+        return default_state_store(self.store)
 
     def on_startup(self, hook: AnyHook) -> AnyHook:
         """Runs before a worker, or one of its child processes, takes its first task."""
@@ -169,11 +163,6 @@ class GisilaQueue(Admin):
         self.hooks.note_caller()
         self.hooks.add_around(hook)
         return hook
-
-    async def flush(self) -> None:
-        """Waits until this loop's calls have been sent, including those that nobody awaited."""
-        if self.connected:
-            await self.connected.flush()
 
     async def close(self) -> None:
         """Waits for calls under way and closes connections. That also happens when the event loop ends."""

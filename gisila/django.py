@@ -10,8 +10,8 @@ from django.db import close_old_connections, connections
 from django.utils.module_loading import autodiscover_modules
 
 from gisila.app import GisilaQueue
-from gisila.context import TaskContext
 from gisila.taskref import TaskRef
+from gisila.tasks.context import TaskContext
 
 delay_on_commit = TaskRef.delay_on_commit
 

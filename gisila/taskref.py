@@ -2,19 +2,18 @@
 
 import functools
 import time
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, Unpack
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from typing import Any, Concatenate, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from gisila.calls import later_call, many_calls, one_call
-from gisila.canvas import Signature
 from gisila.client.base import Client
+from gisila.client.calls import later_call, many_calls, one_call, require_loop
 from gisila.client.options import BulkOptions, CallOptions
-from gisila.context import TaskContext
-from gisila.ids import new_task_id
-from gisila.loops import require_loop
-from gisila.message import Message
-from gisila.result import AsyncResult
-from gisila.task import Task
+from gisila.client.result import AsyncResult
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Message
+from gisila.tasks.context import TaskContext
+from gisila.tasks.definition import Task
+from gisila.workflows.canvas import Signature
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -89,3 +88,17 @@ class TaskRef(Generic[P, R]):
     def sig(self, /, *args: Any, **kwargs: Any) -> Signature:
         """A step for `chain`, `group` or `chord`."""
         return Signature(self._client, self.name, args, kwargs)
+
+
+Async = Coroutine[Any, Any, R]
+
+
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(self, handler: Callable[Concatenate[TaskContext, P], Async[R]], /) -> TaskRef[P, R]: ...
+    @overload
+    def __call__(self, handler: Callable[P, Async[R]], /) -> TaskRef[P, R]: ...
+    @overload
+    def __call__(self, handler: Callable[Concatenate[TaskContext, P], R], /) -> TaskRef[P, R]: ...
+    @overload
+    def __call__(self, handler: Callable[P, R], /) -> TaskRef[P, R]: ...

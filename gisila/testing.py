@@ -10,12 +10,11 @@ from typing import Any, Self
 from gisila.app import GisilaQueue
 from gisila.beat import Beat
 from gisila.client.connection import Connection
-from gisila.durations import Duration, to_milliseconds
-from gisila.instants import from_epoch_ms, to_epoch_ms
-from gisila.message import Event
+from gisila.protocol.message import Event
 from gisila.store import Store
 from gisila.store.history import events
 from gisila.store.tasks import demand
+from gisila.times import Duration, from_epoch_ms, to_epoch_ms, to_milliseconds
 from gisila.worker import Worker
 from gisila.worker.limits import Limits
 
@@ -127,7 +126,7 @@ class Harness:
             worker = Worker(self.app, queues=queues, lease=24 * 3600)
             worker.limits = self._limits
             await worker.work(with_hooks=False, until_idle=True)
-            self._limits, more_in = worker.limits, worker.shift.more_in if worker.shift else None
+            self._limits, more_in = worker.limits, worker.session.more_in if worker.session else None
         if more_in is not None:
             wakes.append(self._now + max(1, round(more_in * 1000)))
         return min(wakes, default=None)

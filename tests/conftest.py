@@ -5,7 +5,7 @@ import pytest
 import redis
 from hypothesis import settings
 
-from tests.support.redis_server import RedisServer
+from testbed.redis_server import RedisServer
 
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -34,7 +34,7 @@ def namespace():
 @pytest.fixture(scope="session")
 def api_server(tmp_path_factory):
     """A kube-apiserver that tests share. Mark its users `xdist_group("api_server")`, so that only one is started."""
-    from tests.support.api_server import ApiServer  # the Kubernetes client is slow to import
+    from testbed.api_server import ApiServer  # the Kubernetes client is slow to import
 
     with ApiServer(tmp_path_factory.mktemp("api-server")) as server:
         yield server

@@ -29,14 +29,14 @@ total = app.task("total", handlers.async_total)
 
 
 def _command(line: str) -> list[str]:
-    from tests.support.redis_server import free_port  # here, to keep it out of the worker
+    from testbed.redis_server import free_port  # here, to keep it out of the worker
 
     return program("gisila", f"{line} --http-port {free_port()}")
 
 
 def _mirror(slots: list[float]) -> None:
     """As the operator does for BeatSchedules."""
-    from gisila.entry import MirroredEntry
+    from gisila.schedules.entry import MirroredEntry
     from gisila.store.schedules.mirror import mirror_schedules
 
     resources = []

@@ -6,7 +6,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from heapq import heapify, heappop, heappush
 
-from gisila.beat.step import Step
+from gisila.beat.firing import Firing
 from gisila.beat.tracked import Tracked
 from gisila.store.schedules.schedules import BATCH
 from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
@@ -22,7 +22,7 @@ class Agenda:
         self._unrouted: defaultdict[str, list[Tracked]] = defaultdict(list)
         # What is in these counts only while `_tracked` holds that very object.
         self._planned: list[tuple[int, int, Tracked]] = []
-        self._ready: defaultdict[int, deque[Step]] = defaultdict(deque)
+        self._ready: defaultdict[int, deque[Firing]] = defaultdict(deque)
         self._times: list[int] = []  # a heap of the keys of `_ready`
         self._order = itertools.count()
 
@@ -80,23 +80,23 @@ class Agenda:
             if self._is_current(tracked):
                 yield due, tracked
 
-    def make_ready(self, step: Step) -> None:
-        if step.at not in self._ready:
-            heappush(self._times, step.at)
-        self._ready[step.at].append(step)
+    def make_ready(self, firing: Firing) -> None:
+        if firing.at not in self._ready:
+            heappush(self._times, firing.at)
+        self._ready[firing.at].append(firing)
 
-    def take_batch(self, now: int) -> list[Step]:
-        batch: list[Step] = []
+    def take_batch(self, now: int) -> list[Firing]:
+        batch: list[Firing] = []
         size = 0
         while self._times and self._times[0] <= now:
-            steps = self._ready[self._times[0]]
-            while steps:
+            firings = self._ready[self._times[0]]
+            while firings:
                 if len(batch) >= BATCH or size >= MAX_BATCH_BYTES:
                     return batch
-                step = steps.popleft()
-                if self._is_current(step.tracked):
-                    batch.append(step)
-                    size += len(step.advance.message) * len(step.runs)
+                firing = firings.popleft()
+                if self._is_current(firing.tracked):
+                    batch.append(firing)
+                    size += len(firing.advance.message) * len(firing.runs)
             del self._ready[heappop(self._times)]
         return batch
 

@@ -7,28 +7,27 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Unpack
 
-from gisila.app import GisilaQueue
 from gisila.beat.code_entries import CodeEntries
+from gisila.beat.leader import LeaderLoop
 from gisila.beat.locks import BeatLock
 from gisila.beat.state_stores import BeatStateStore
-from gisila.beat.ticker import Ticker
+from gisila.client.base import Client
 from gisila.client.options import check_names
-from gisila.durations import Duration, to_milliseconds
-from gisila.entry import RESOURCE_PREFIX, BeatEntry, EntryOptions
 from gisila.errors import ArgumentError, NotConfigured
-from gisila.instants import from_epoch_ms
 from gisila.names import DEFAULT_NAMESPACE
-from gisila.schedule import Schedule
+from gisila.schedules.entry import RESOURCE_PREFIX, BeatEntry, EntryOptions
+from gisila.schedules.schedule import Schedule
+from gisila.times import Duration, from_epoch_ms, to_milliseconds
 
 log = logging.getLogger("gisila.beat")
 
 
-class Beat(Ticker):
+class Beat(LeaderLoop):
     """Enqueues entries when they are due; workers run them. Run several for availability: one leads at a time."""
 
     def __init__(
         self,
-        app: GisilaQueue,
+        app: Client,
         *,
         tick_interval: Duration = 1,
         lock: BeatLock | None = None,
@@ -101,9 +100,9 @@ class Beat(Ticker):
 
     def next_due(self) -> datetime | None:
         """After a tick, when the next one has something to do."""
-        if not self._term:
+        if not self._scheduler:
             return None
-        due = self._term.next_due(to_milliseconds(self.tick_interval))
+        due = self._scheduler.next_due(to_milliseconds(self.tick_interval))
         return None if due is None else from_epoch_ms(due)
 
     async def run(self) -> None:

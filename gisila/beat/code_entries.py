@@ -4,19 +4,19 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from gisila.app import GisilaQueue
-from gisila.beat.locks import BeatLock, NoopBeatLock
+from gisila.beat.firing import Firing
+from gisila.beat.locks import BeatLock, NoopBeatLock, default_lock
 from gisila.beat.own_code import call_own
 from gisila.beat.source import Source
-from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore
-from gisila.beat.step import Step
+from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore, default_state_store
 from gisila.beat.tracked import Loaded
-from gisila.entry import BeatEntry
-from gisila.instants import from_epoch_ms, to_epoch_ms, to_utc
+from gisila.client.base import Client
 from gisila.names import DEFAULT_QUEUE
+from gisila.schedules.entry import BeatEntry
 from gisila.store.schedules.beat import register_entries, unregister_others
 from gisila.store.schedules.schedules import read_rows, schedule_ids
 from gisila.store.schedules.state import Summary
+from gisila.times import from_epoch_ms, to_epoch_ms, to_utc
 
 _NAMED_IN_LOG = 10
 log = logging.getLogger("gisila.beat")
@@ -28,15 +28,15 @@ class CodeEntries(Source):
 
     def __init__(
         self,
-        app: GisilaQueue,
+        app: Client,
         entries: Mapping[str, BeatEntry],
         lock: BeatLock | None,
         state_store: BeatStateStore | None,
         keep_lock: Callable[[], Awaitable[None]],
     ) -> None:
         self.store = store = app.store
-        state_store = (app.beat_state_store or NoopBeatStateStore()) if state_store is None else state_store
-        self.lock = (app.beat_lock or NoopBeatLock()) if lock is None else lock
+        state_store = (default_state_store(store) or NoopBeatStateStore()) if state_store is None else state_store
+        self.lock = (default_lock(store) or NoopBeatLock()) if lock is None else lock
         self.state_store = state_store
         self.emits_events = app.emits_events
         self.stores_last_run = type(state_store) is not NoopBeatStateStore
@@ -75,12 +75,12 @@ class CodeEntries(Source):
             loaded.append(Loaded(row, entry, message, self._app.route(entry.task_name, entry.queue)))
         return loaded
 
-    async def fired(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.last_run is None:
+    async def fired(self, firings: Sequence[Firing]) -> None:
+        for firing in firings:
+            if firing.last_run is None:
                 continue
-            entry = step.tracked.entry
-            entry.last_run = self._moment(step.last_run)
+            entry = firing.tracked.entry
+            entry.last_run = self._moment(firing.last_run)
             if not self._has_state_in_store:
                 try:
                     await call_own(self.state_store.set_last_run, entry.name, entry.last_run)

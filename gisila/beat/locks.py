@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from datetime import timedelta
 
 from gisila.beat.in_redis import InRedis
-from gisila.durations import to_milliseconds
+from gisila.store import Store
 from gisila.store.schedules.beat import acquire_lock, release_lock
 from gisila.store.schedules.state import Scope
+from gisila.times import to_milliseconds
 
 
 class BeatLock(ABC):
@@ -52,3 +53,7 @@ class ResourcesLock(RedisBeatLock):
     """Mirrored schedules elect a leader of their own, so that neither kind of beat silences the other."""
 
     scope = "resources"
+
+
+def default_lock(store: Store) -> BeatLock | None:
+    return None if store.embedded else RedisBeatLock(store)

@@ -3,20 +3,20 @@
 import logging
 from collections.abc import Sequence
 
+from gisila.beat.leader import LeaderLoop
 from gisila.beat.locks import ResourcesLock
 from gisila.beat.source import Source
-from gisila.beat.ticker import Ticker
 from gisila.beat.tracked import Loaded
-from gisila.durations import Duration
-from gisila.message import Message
+from gisila.protocol.message import Message
 from gisila.store import Store
 from gisila.store.schedules.mirror import decode_entry
 from gisila.store.schedules.schedules import read_rows, schedule_ids
+from gisila.times import Duration
 
 log = logging.getLogger("gisila.beat")
 
 
-class MirroredBeat(Ticker):
+class MirroredBeat(LeaderLoop):
     def __init__(
         self,
         store: Store,

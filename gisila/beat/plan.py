@@ -4,10 +4,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gisila.entry import BeatEntry
-from gisila.instants import from_epoch_ms, to_epoch_ms
-from gisila.schedule import CalendarSchedule, IntervalSchedule
-from gisila.slots import has_slots, slot_after, slots_between
+from gisila.schedules.entry import BeatEntry
+from gisila.schedules.occurrences import has_slots, slot_after, slots_between
+from gisila.schedules.schedule import CalendarSchedule, IntervalSchedule
+from gisila.times import from_epoch_ms, to_epoch_ms
 
 ON_TIME_MS = 60_000
 MAX_CAUGHT_UP = 100

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from prometheus_client import Counter, Gauge, Histogram
 
-from gisila.beat.step import Step
-from gisila.instants import from_epoch_ms, to_iso
+from gisila.beat.firing import Firing
 from gisila.store.schedules.beat import Fired
 from gisila.store.schedules.state import Scope
+from gisila.times import from_epoch_ms, to_iso
 
 _NAMED_IN_LOG = 10  # of one batch; more would cost as much as enqueuing them
 log = logging.getLogger("gisila.beat")
@@ -30,33 +30,35 @@ class Report:
         )
         self._lateness = _LATENESS.labels(scope)
 
-    def batch(self, steps: Sequence[Step], fired: Fired, enqueued: Sequence[Step]) -> None:
-        for index, step in enumerate(steps):
-            if step.advance.extras or index in fired.verdicts:
-                self._unusual(step, fired.verdicts.get(index))
+    def batch(self, firings: Sequence[Firing], fired: Fired, enqueued: Sequence[Firing]) -> None:
+        for index, firing in enumerate(firings):
+            if firing.advance.extras or index in fired.not_fired_at:
+                self._unusual(firing, fired.not_fired_at.get(index))
         if not enqueued:
             return
-        runs = sum(len(step.runs) for step in enqueued)
+        runs = sum(len(firing.runs) for firing in enqueued)
         self._enqueued.inc(runs)
-        self._lateness.observe(max(0, fired.now - min(step.runs[0] + step.tracked.offset for step in enqueued)) / 1000)
+        self._lateness.observe(
+            max(0, fired.now - min(firing.runs[0] + firing.tracked.offset for firing in enqueued)) / 1000
+        )
         if len(enqueued) > _NAMED_IN_LOG:
             log.info("enqueued %d runs of %d schedules", runs, len(enqueued))
         elif log.isEnabledFor(logging.INFO):
-            for step in enqueued:
-                earlier = f" and {len(step.runs) - 1} earlier slots" if len(step.runs) > 1 else ""
-                task, slot = step.tracked.entry.task_name, _time(step.runs[-1])
-                log.info("%s: enqueued %s for %s%s", step.tracked.id, task, slot, earlier)
+            for firing in enqueued:
+                earlier = f" and {len(firing.runs) - 1} earlier slots" if len(firing.runs) > 1 else ""
+                task, slot = firing.tracked.entry.task_name, _time(firing.runs[-1])
+                log.info("%s: enqueued %s for %s%s", firing.tracked.id, task, slot, earlier)
 
-    def _unusual(self, step: Step, verdict: str | None) -> None:
-        name, entry, extras = step.tracked.id, step.tracked.entry, step.extras
-        if verdict == "waiting":
+    def _unusual(self, firing: Firing, not_fired: str | None) -> None:
+        name, entry, extras = firing.tracked.id, firing.tracked.entry, firing.extras
+        if not_fired == "waiting":
             log.warning("%s waits for a worker that knows %s", name, entry.task_name)
-        if verdict in ("waiting", "stale"):
+        if not_fired in ("waiting", "stale"):
             return
         if extras.missed:
             self._missed.inc(extras.missed[0])
             log.warning("%s missed %d slots, up to %s", name, extras.missed[0], _time(extras.missed[1]))
-        if skipped := (extras.skipped[0] if extras.skipped else 0) + (verdict == "skipped"):
+        if skipped := (extras.skipped[0] if extras.skipped else 0) + (not_fired == "skipped"):
             self._skipped.inc(skipped)
             log.info("%s skipped %d slots: its concurrency policy is %s", name, skipped, entry.concurrency_policy)
 

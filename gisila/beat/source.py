@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
+from gisila.beat.firing import Firing
 from gisila.beat.locks import BeatLock, RedisBeatLock, ResourcesLock
-from gisila.beat.step import Step
 from gisila.beat.tracked import Loaded
 from gisila.store import Store
 from gisila.store.schedules.state import Scope
@@ -39,5 +39,5 @@ class Source(ABC):
     async def load(self, ids: Sequence[str], now: int) -> list[Loaded]:
         """Leaves out those that are gone, or that cannot be fired."""
 
-    async def fired(self, steps: Sequence[Step]) -> None:  # noqa: B027
+    async def fired(self, firings: Sequence[Firing]) -> None:  # noqa: B027
         """These steps have been taken, and their runs enqueued."""

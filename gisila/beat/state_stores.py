@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from datetime import datetime
 
 from gisila.beat.in_redis import InRedis
+from gisila.store import Store
 from gisila.store.schedules.beat import get_last_run, set_last_run
 
 
@@ -41,3 +42,7 @@ class RedisBeatStateStore(InRedis, BeatStateStore):
 
     async def set_last_run(self, entry_name: str, at: datetime) -> None:
         await self.store.run(set_last_run(entry_name, at))
+
+
+def default_state_store(store: Store) -> BeatStateStore | None:
+    return None if store.embedded else RedisBeatStateStore(store)

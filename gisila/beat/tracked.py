@@ -3,12 +3,12 @@
 from msgspec import Struct
 
 from gisila.beat.plan import next_slot
-from gisila.entry import BeatEntry
-from gisila.instants import to_epoch_ms
-from gisila.message import Message, Payload, encode, header_of
-from gisila.slots import has_slots
+from gisila.protocol.message import Message, Payload, encode, header_of
+from gisila.schedules.entry import BeatEntry
+from gisila.schedules.occurrences import has_slots
 from gisila.store.schedules.schedules import Row
 from gisila.store.schedules.state import Trigger
+from gisila.times import to_epoch_ms
 
 
 class Loaded(Struct):

@@ -14,10 +14,10 @@ from gisila.cli.operating import connect
 from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
-from gisila.operating.metrics import namespace_metrics
-from gisila.operating.sampling import sampling
-from gisila.operating.words import counted
-from gisila.probes import serve_probes
+from gisila.monitoring.metrics import namespace_metrics
+from gisila.monitoring.probes import serve_probes
+from gisila.monitoring.sampling import sampling
+from gisila.monitoring.words import counted
 
 log = logging.getLogger("gisila.beat")
 
@@ -48,7 +48,7 @@ def command(
     subject = counted(len(beat.entries), "schedule") if isinstance(beat, Beat) else "the mirrored schedules"
     log.info("%s starts for %s in %s on %s", beat.id, subject, source.store.namespace, source.store.endpoint)
     gc.freeze()  # what the imports made never needs scanning again
-    store = source.store.sibling(patience=2)  # well within a scrape's timeout
+    store = source.store.sibling(timeout=2)  # well within a scrape's timeout
     probes = serve_probes(
         http_port,
         live=beat.why_not_live,

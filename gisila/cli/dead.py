@@ -10,12 +10,12 @@ from gisila.cli.operating import confirm, connect, json_option, print_json, prog
 from gisila.cli.options import option, redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import table
-from gisila.instants import from_epoch_ms
-from gisila.operating import letters
-from gisila.operating.tasks import complete_ids
-from gisila.operating.words import counted, shortened, some_of, utc
+from gisila.monitoring import letters
+from gisila.monitoring.tasks import complete_ids
+from gisila.monitoring.words import counted, shortened, some_of, utc
 from gisila.store import Op, Store
 from gisila.store.tasks.dead import DeadSummary, count_pages
+from gisila.times import from_epoch_ms
 
 
 @click.command()

@@ -9,9 +9,9 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
-from gisila.operating.glimpse import describe_arguments
-from gisila.operating.tasks import TaskDetails, complete_ids, read_details
-from gisila.operating.words import shortened, span, utc
+from gisila.monitoring.preview import describe_arguments
+from gisila.monitoring.tasks import TaskDetails, complete_ids, read_details
+from gisila.monitoring.words import shortened, span, utc
 
 _LONGEST_VALUE = 4000
 

@@ -8,12 +8,12 @@ import click
 from gisila.cli.operating import confirm, connect, json_option, report, yes_option
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
-from gisila.durations import format_duration
 from gisila.errors import StoreUnavailable
-from gisila.operating.words import counted
+from gisila.monitoring.words import counted
 from gisila.store.migration.drain import Running
 from gisila.store.migration.migrate import CURRENT, MIGRATING, Migrated, Progress, migrate, read_format
 from gisila.terminal import printable
+from gisila.times import format_duration
 
 _SECONDS_BETWEEN_LINES = 2
 

@@ -30,7 +30,7 @@ def connect() -> "Store":
 
     if not (url := os.environ.get("GISILA_REDIS_URL", "").strip()):
         raise CommandError("no Redis is named: pass --redis-url, set GISILA_REDIS_URL, or run this in a beat pod")
-    return Store.connect(url, os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE, patience=_PATIENCE)
+    return Store.connect(url, os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE, timeout=_PATIENCE)
 
 
 def print_json(value: object) -> None:

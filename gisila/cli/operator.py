@@ -52,14 +52,15 @@ def command(
 ) -> None:
     """Reconcile the three resources, in the cluster that this pod runs in or that KUBECONFIG names."""
     try:
-        from gisila_operator import kube, main
-        from gisila_operator.settings import OwnImage, Settings
+        from gisila_operator import main
+        from gisila_operator.runtime import client as kube
+        from gisila_operator.settings import OperatorConfig, OwnImage
     except ModuleNotFoundError as error:
         raise CommandError(f"the operator needs {error.name}: install gisila[operator]") from None
 
     if min(lease_duration, watch_timeout) < timedelta(seconds=2) or not (poll_period and resync_period):
         raise CommandError("--lease-duration and --watch-timeout must be at least 2s, and the periods above zero")
-    settings = Settings(
+    settings = OperatorConfig(
         image=OwnImage(name=image, pull_policy=image_pull_policy, pull_secrets=_names(image_pull_secrets)),
         watch_namespaces=_names(watch_namespaces),
         lease_namespace=lease_namespace,

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
-from gisila.durations import parse_duration
 from gisila.names import check_name
+from gisila.times import parse_duration
 
 F = TypeVar("F", bound=Callable[..., None])
 

@@ -5,7 +5,7 @@ import click
 from gisila.cli.operating import connect, json_option, report
 from gisila.cli.options import option, redis_options
 from gisila.cli.output import CommandError
-from gisila.operating.pausing import Kind, set_paused
+from gisila.monitoring.pausing import Kind, set_paused
 
 queue_option = option("--queue", metavar="NAME", help="Every task in this queue.")
 task_option = option("--task", metavar="NAME", help="This task, in every queue.")

@@ -9,7 +9,7 @@ import click
 from gisila.cli.operating import connect
 from gisila.cli.options import log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.logs import configure_logging
-from gisila.rose.settings import USUAL_PORT, Settings
+from gisila.rose.settings import USUAL_PORT, RoseSettings
 
 log = logging.getLogger("gisila.rose")
 
@@ -40,11 +40,11 @@ def command(
     log_level: str,
 ) -> None:
     """Serve Rose, the web dashboard."""
-    from gisila.probes import serve_probes
+    from gisila.monitoring.probes import serve_probes
     from gisila.rose.server import serve_rose
 
     names = [name.strip() for name in allowed_hosts.split(",") if name.strip()]
-    settings = Settings(host, port, rose_password.strip(), names, read_only)
+    settings = RoseSettings(host, port, rose_password.strip(), names, read_only)
     store, stop = connect(), threading.Event()
     configure_logging(log_format, log_level)
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -8,12 +8,12 @@ import click
 from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import option, redis_options
 from gisila.cli.table import fields, table
-from gisila.instants import from_epoch_ms
-from gisila.operating import timetable
-from gisila.operating.words import relative, shortened, utc
+from gisila.monitoring import timetable
+from gisila.monitoring.words import relative, shortened, utc
 from gisila.store import Store
 from gisila.store.schedules import schedules
 from gisila.store.schedules.state import ScheduleState
+from gisila.times import from_epoch_ms
 
 _COMING = 5
 

@@ -11,10 +11,10 @@ from gisila.app import GisilaQueue
 from gisila.cli.operating import connect, json_option, print_json, report
 from gisila.cli.options import DURATION, option, redis_options
 from gisila.cli.output import CommandError
+from gisila.client.result import AsyncResult
 from gisila.errors import TaskFailed
-from gisila.message import UNREADABLE
-from gisila.operating.tasks import doubt_about_task, parse_arguments
-from gisila.result import AsyncResult
+from gisila.monitoring.tasks import doubt_about_task, parse_arguments
+from gisila.protocol.message import UNREADABLE
 
 
 @click.command()

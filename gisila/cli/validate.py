@@ -7,13 +7,13 @@ import click
 
 from gisila.cli.options import option
 from gisila.cli.output import CommandError
-from gisila.instants import EARLIEST, LATEST
 from gisila.resources import ScheduleResource
 from gisila.terminal import printable
+from gisila.times import EARLIEST, LATEST
 from gisila.validation.files import STDIN
+from gisila.validation.lint import lint
 from gisila.validation.manifests import Finding, load_manifests
 from gisila.validation.preview import Preview, preview
-from gisila.validation.slips import find_slips
 
 
 def _parse_time(text: str) -> datetime:
@@ -50,7 +50,7 @@ def command(paths: tuple[Path, ...], runs: int, after: datetime | None, strict: 
     if not paths and sys.stdin.isatty():
         raise CommandError("name the files or folders to check, or pipe manifests in")
     manifests = load_manifests(list(paths) or [STDIN])
-    findings = sorted([*manifests.findings, *find_slips(manifests)], key=lambda each: (each.file, each.line or 0))
+    findings = sorted([*manifests.findings, *lint(manifests)], key=lambda each: (each.file, each.line or 0))
     now = after or datetime.now(UTC).replace(microsecond=0)
     previews = [preview(each.resource, now, runs) for each in manifests.of_kind(ScheduleResource)]
 

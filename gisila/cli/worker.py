@@ -20,9 +20,9 @@ from gisila.cli.options import DURATION, log_format_option, log_level_option, op
 from gisila.cli.output import print_error
 from gisila.client import parents
 from gisila.logs import configure_logging
-from gisila.operating.words import counted
-from gisila.probes import serve_probes
-from gisila.termination_log import naming_worker
+from gisila.monitoring.probes import serve_probes
+from gisila.monitoring.words import counted
+from gisila.protocol.termination_log import naming_worker
 from gisila.worker import Worker
 from gisila.worker.settings import QueueOrder
 from gisila.worker.worker import WorkerWedged
@@ -95,7 +95,7 @@ def command(
     check_store(app, store)
     tasks = counted(len(loaded.registry), "task")
     log.info("%s; taking from %s in %s on %s", tasks, queues, store.namespace, store.endpoint)
-    parents.find_parent = lambda: worker.shift.slots.room.find_parent() if worker.shift else None
+    parents.find_parent = lambda: worker.session.executor.room.find_parent() if worker.session else None
     gc.freeze()  # what the imports made never needs scanning again
     _keep_freed_memory()
     probes = serve_probes(
@@ -147,7 +147,7 @@ async def _work(worker: Worker, termination_log: Path | None) -> None:
     except WorkerWedged as error:
         print_error(str(error))
         status = 1
-    if status or (worker.shift and worker.shift.slots.abandoned):
+    if status or (worker.session and worker.session.executor.abandoned):
         # Their tasks are back in the queue, so the handlers that would not stop end here.
         logging.shutdown()
         sys.stdout.flush()

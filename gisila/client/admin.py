@@ -7,7 +7,7 @@ from uuid import UUID
 
 from gisila.client.base import Client
 from gisila.errors import ArgumentError
-from gisila.message import DeadLetter, Event
+from gisila.protocol.message import DeadLetter, Event
 from gisila.store import Op
 from gisila.store.history import events
 from gisila.store.tasks import control, dead

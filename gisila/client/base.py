@@ -1,25 +1,27 @@
 """What an app knows: its settings, its store and its tasks."""
 
 import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, TypedDict
+from typing import Any, ClassVar, TypedDict
 
 from gisila.client.connection import Connection
-from gisila.durations import Duration, to_milliseconds
 from gisila.errors import ArgumentError
-from gisila.message import Message, Payload, encode
 from gisila.names import check_name
-from gisila.parameters import Parameters
-from gisila.routing import Router
+from gisila.protocol.message import Message, Payload, encode
 from gisila.store import Store
-from gisila.task import Task
+from gisila.tasks.definition import Task
+from gisila.tasks.hooks import Hooks
+from gisila.tasks.routing import Router
+from gisila.tasks.signature import Parameters
+from gisila.times import Duration, to_milliseconds
 
 LARGEST_MESSAGE_SIZE = 64 << 20
 
 
-class Settings(TypedDict, total=False):
+class AppOptions(TypedDict, total=False):
     router: Router | None
     results: bool
     result_ttl: Duration
@@ -29,6 +31,8 @@ class Settings(TypedDict, total=False):
 
 
 class Client:
+    instances: ClassVar[weakref.WeakSet["Client"]] = weakref.WeakSet()  # how a child process finds its app
+
     def __init__(
         self,
         store: Store | Callable[[], Store],
@@ -53,6 +57,8 @@ class Client:
         self._keeps_results = results
         self._result_ttl = max(1, to_milliseconds(result_ttl, "result_ttl"))
         self._tasks: dict[str, Task] = {}
+        self.hooks = Hooks()
+        self.instances.add(self)
 
     @property
     def connection(self) -> Connection:
@@ -72,6 +78,11 @@ class Client:
     @property
     def registry(self) -> Mapping[str, Task]:
         return MappingProxyType(self._tasks)
+
+    async def flush(self) -> None:
+        """Waits until this loop's calls have been sent, including those that nobody awaited."""
+        if self.connected:
+            await self.connected.flush()
 
     def lookup(self, name: str) -> Task | None:
         return self._tasks.get(name)

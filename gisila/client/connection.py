@@ -4,8 +4,8 @@ import asyncio
 
 from gisila.client.inbox import Inbox
 from gisila.client.outbox import Outbox
-from gisila.loops import PerLoop
 from gisila.store import Store
+from gisila.store.loops import PerLoop
 
 
 class Connection:

@@ -6,12 +6,11 @@ from datetime import datetime, timedelta
 from typing import Any, TypedDict
 from uuid import UUID
 
-from gisila.durations import Duration, to_milliseconds
 from gisila.errors import ArgumentError
-from gisila.instants import to_epoch_ms
-from gisila.message import LATEST_TIME
-from gisila.task import check_max_retries
-from gisila.values import Codec
+from gisila.protocol.message import LATEST_TIME
+from gisila.tasks.definition import check_max_retries
+from gisila.tasks.serialization import Codec
+from gisila.times import Duration, to_epoch_ms, to_milliseconds
 
 MAX_DEDUPE_KEY_LENGTH = 1024
 _HEADER = Codec(Any, "a header")

@@ -9,14 +9,14 @@ from msgspec import Struct
 
 from gisila.client.parents import Parent, tell_parents
 from gisila.errors import StoreError, StoreFull
+from gisila.protocol.transitions import Outgoing
 from gisila.store import Store
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery, fits_one_batch
-from gisila.transition import Outgoing
 
 Holder = str | None  # the task that a call repeats
 
 
-class Parcel(Struct):
+class Submission(Struct):
     """One call's messages."""
 
     messages: Sequence[Outgoing]
@@ -29,7 +29,7 @@ class Parcel(Struct):
 
 
 class _Call(Struct):
-    parcel: Parcel
+    submission: Submission
     parent: Parent | None
     keeps_results: bool
     done: asyncio.Future[Holder]
@@ -53,10 +53,10 @@ class Outbox:
     def is_idle(self) -> bool:
         return not self._flusher
 
-    def send(self, parcel: Parcel, parent: Parent | None, keeps_results: bool) -> asyncio.Future[Holder]:
+    def send(self, submission: Submission, parent: Parent | None, keeps_results: bool) -> asyncio.Future[Holder]:
         """The messages go out whether or not the future is awaited."""
         done: asyncio.Future[Holder] = self._loop.create_future()
-        self._waiting.append(_Call(parcel, parent, keeps_results, done))
+        self._waiting.append(_Call(submission, parent, keeps_results, done))
         if not self._flusher:
             self._flusher = self._loop.create_task(self._flush())
         return done
@@ -117,28 +117,28 @@ class Outbox:
     def _next_delivery(self) -> Delivery | None:
         if self._waiting and not self._delivery:
             self._sending = [self._waiting.popleft()]
-            parcel = self._sending[0].parcel
-            if self._waiting and not parcel.is_staged:
-                parcel = self._add_others(parcel)
-            self._delivery, self._last_was_shared = parcel.delivery(self._origin()), len(self._sending) > 1
+            submission = self._sending[0].submission
+            if self._waiting and not submission.is_staged:
+                submission = self._add_others(submission)
+            self._delivery, self._last_was_shared = submission.delivery(self._origin()), len(self._sending) > 1
         return self._delivery
 
-    def _add_others(self, first: Parcel) -> Parcel:
+    def _add_others(self, first: Submission) -> Submission:
         messages, has_workflow = list(first.messages), first.is_workflow
-        while self._waiting and (parcel := self._waiting[0].parcel).events == first.events:
-            has_workflow |= parcel.is_workflow
-            if has_workflow and not fits_one_batch([*messages, *parcel.messages]):
+        while self._waiting and (submission := self._waiting[0].submission).events == first.events:
+            has_workflow |= submission.is_workflow
+            if has_workflow and not fits_one_batch([*messages, *submission.messages]):
                 break
-            messages += parcel.messages
+            messages += submission.messages
             self._sending.append(self._waiting.popleft())
-        return Parcel(messages, first.events)
+        return Submission(messages, first.events)
 
     def _finish(self, holders: dict[int, str]) -> None:
         position = 0
         for call in self._sending:
             if not call.done.cancelled():
                 call.done.set_result(holders.get(position))
-            position += len(call.parcel.messages)
+            position += len(call.submission.messages)
         self._sending, self._delivery = [], None
 
     def _fail(self, error: Exception) -> None:
@@ -149,10 +149,10 @@ class Outbox:
             self._waiting.clear()
         position = 0
         for call in self._sending:
-            parcel, done = call.parcel, call.done
+            submission, done = call.submission, call.done
             if done.cancelled():
                 pass
-            elif accepted >= position + len(parcel.messages):
+            elif accepted >= position + len(submission.messages):
                 done.set_result(holders.get(position))
             elif isinstance(error, StoreError):
                 own_error = copy.copy(error)
@@ -160,5 +160,5 @@ class Outbox:
                 done.set_exception(own_error)
             else:
                 done.set_exception(error)
-            position += len(parcel.messages)
+            position += len(submission.messages)
         self._sending, self._delivery = [], None

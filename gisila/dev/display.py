@@ -9,7 +9,7 @@ from datetime import datetime
 from rich.console import Console
 from rich.text import Text
 
-from gisila.ids import short_id
+from gisila.protocol.ids import short_id
 from gisila.terminal import printable
 
 _STYLES = {

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gisila.durations import format_duration, parse_duration
 from gisila.resources import Metadata, PoolResource, QueueResource, ScheduleResource
+from gisila.times import format_duration, parse_duration
 from gisila.validation.manifests import Manifests
 
 LONGEST_DRAIN_SECONDS = 30

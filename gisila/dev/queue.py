@@ -15,13 +15,13 @@ from gisila.dev.plan import PoolPlan, QueuePlan
 from gisila.dev.pool import LocalPool
 from gisila.dev.runs import RunFeed
 from gisila.dev.schedules import LocalSchedules
-from gisila.durations import parse_duration
 from gisila.errors import GisilaError, StoreError
-from gisila.rose.settings import Settings as DashboardSettings
+from gisila.rose.settings import RoseSettings as DashboardSettings
 from gisila.store import Store
 from gisila.store.health import claim_namespace
 from gisila.store.schedules.mirror import suspend_schedules
 from gisila.store.workers.catalog import forget_catalog
+from gisila.times import parse_duration
 
 OWNER = "gisila dev"
 _SLOW_START_SECONDS = 20

@@ -4,9 +4,9 @@ import asyncio
 import time
 
 from gisila.dev.display import Display, task_label
-from gisila.entry import RESOURCE_PREFIX
 from gisila.errors import StoreUnavailable
-from gisila.message import Event
+from gisila.protocol.message import Event
+from gisila.schedules.entry import RESOURCE_PREFIX
 from gisila.store import Store
 from gisila.store.history import events
 from gisila.store.schedules.schedules import ChangeCursor, schedule_changes

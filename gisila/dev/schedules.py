@@ -7,13 +7,13 @@ from itertools import count
 from msgspec.structs import replace
 
 from gisila.dev.display import Display
-from gisila.instants import from_epoch_ms
-from gisila.outline import misfit
 from gisila.resources import ScheduleResource
 from gisila.store import Store
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule
 from gisila.store.schedules.schedules import list_schedules, read_clock
 from gisila.store.workers.catalog import read_catalogs
+from gisila.tasks.signature import misfit
+from gisila.times import from_epoch_ms
 from gisila.validation.admission import suggestion
 
 _MOST_SUGGESTIONS = 20  # each compares a name with every known task

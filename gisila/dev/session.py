@@ -12,27 +12,27 @@ from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan, QueuePlan, make_plan
 from gisila.dev.queue import LocalQueue, cancel
 from gisila.errors import GisilaError
-from gisila.rose.settings import Settings as DashboardSettings
+from gisila.rose.settings import RoseSettings
 from gisila.store import Store
 from gisila.validation.files import STDIN
+from gisila.validation.lint import lint
 from gisila.validation.manifests import Finding, Manifests, load_manifests
-from gisila.validation.slips import find_slips
 
 Plans = dict[str, QueuePlan]  # by Redis namespace
 
 
 @dataclass(frozen=True)
-class Settings:
+class DevSettings:
     paths: list[Path]
     namespace: str | None
     max_workers: int
     reload: bool
     log_level: str
-    dashboard: DashboardSettings | None
+    dashboard: RoseSettings | None
 
 
 class Session:
-    def __init__(self, settings: Settings, display: Display) -> None:
+    def __init__(self, settings: DevSettings, display: Display) -> None:
         """Reads the manifests, so that a mistake in them shows before anything has started."""
         self._settings = settings
         self._display = display
@@ -127,7 +127,7 @@ class Session:
             await self._queues[namespace].start_schedules(plan)
 
     async def _open(self, namespace: str, plan: QueuePlan) -> None:
-        store = Store.connect(self._redis_url, namespace, patience=3)
+        store = Store.connect(self._redis_url, namespace, timeout=3)
         queue = LocalQueue(store, self._display, self._settings.log_level, self._spawn)
         await queue.open(plan.resource.metadata.name)
         self._queues[namespace] = queue
@@ -159,7 +159,7 @@ class Session:
 
     def _show_findings(self, manifests: Manifests) -> None:
         """A warning is shown once, and not at every save."""
-        findings: list[Finding] = [*manifests.findings, *find_slips(manifests)]
+        findings: list[Finding] = [*manifests.findings, *lint(manifests)]
         for finding in findings:
             if finding.is_error or (finding.resource, finding.field, finding.message) not in self._warned:
                 self._display.show("error" if finding.is_error else "warning", finding.place, finding.problem)

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from gisila.durations import parse_duration
 from gisila.resources.fields import Model, ObjectName, Rule, Timestamp
 from gisila.resources.status import Column
-from gisila.values import MAX_NESTING, nesting_of
+from gisila.tasks.serialization import MAX_NESTING, nesting_of
+from gisila.times import parse_duration
 
 GROUP = "gisila.dev"
 VERSION = "v1alpha1"

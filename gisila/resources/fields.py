@@ -11,7 +11,8 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta
 
-from gisila import durations, names
+from gisila import names
+from gisila import times as durations
 
 
 class Rule(NamedTuple):

@@ -6,9 +6,6 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from gisila.durations import parse_duration
-from gisila.entry import BeatEntry, MirroredEntry, Recorded
-from gisila.instants import EARLIEST, LATEST
 from gisila.resources.base import GROUP, QueueRef, Resource, blaming, read_duration
 from gisila.resources.fields import (
     Duration,
@@ -23,8 +20,10 @@ from gisila.resources.fields import (
     text,
 )
 from gisila.resources.status import SCHEDULE_COLUMNS, ScheduleStatus
-from gisila.schedule import Schedule
-from gisila.zones import load_zone
+from gisila.schedules.entry import BeatEntry, MirroredEntry, Recorded
+from gisila.schedules.schedule import Schedule
+from gisila.schedules.zones import load_zone
+from gisila.times import EARLIEST, LATEST, parse_duration
 
 TRIGGER_ANNOTATION = f"{GROUP}/trigger"
 # Far enough from the year 9999 that slots can be counted from any time between them.

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from gisila.durations import parse_duration
 from gisila.errors import ArgumentError
-from gisila.ids import check_task_id
-from gisila.message import UNREADABLE
-from gisila.operating import letters, pausing, tasks
-from gisila.operating.words import counted
+from gisila.monitoring import letters, pausing, tasks
+from gisila.monitoring.words import counted
+from gisila.protocol.ids import check_task_id
+from gisila.protocol.message import UNREADABLE
 from gisila.rose.site import Site
 from gisila.store.schedules import schedules
 from gisila.store.tasks import control, dead
+from gisila.times import parse_duration
 
 _NOT_REVOKED = {
     "finished": "the task had already finished",

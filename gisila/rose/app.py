@@ -13,19 +13,19 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from gisila.errors import GisilaError, StoreError
-from gisila.operating.status import read_status
+from gisila.monitoring.status import read_status
 from gisila.rose.actions import ACTIONS, perform
 from gisila.rose.guard import Guard
 from gisila.rose.pages import PAGES, Page
 from gisila.rose.rendering import render
-from gisila.rose.settings import Settings
+from gisila.rose.settings import RoseSettings
 from gisila.rose.site import Site, Visit
 from gisila.store import Store
 
 _LARGEST_REQUEST = 4 << 20
 
 
-def create_app(store: Store, settings: Settings) -> ASGIApp:
+def create_app(store: Store, settings: RoseSettings) -> ASGIApp:
     site = Site(store)
 
     def respond(template: str, status_code: int = 200, **values: object) -> Response:

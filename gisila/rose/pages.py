@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 from gisila.errors import ArgumentError
-from gisila.operating import letters, timetable
-from gisila.operating.glimpse import glimpse
-from gisila.operating.tasks import complete_ids, known_tasks, read_details
-from gisila.operating.words import suggestion
+from gisila.monitoring import letters, timetable
+from gisila.monitoring.preview import preview
+from gisila.monitoring.tasks import complete_ids, known_tasks, read_details
+from gisila.monitoring.words import suggestion
 from gisila.rose import timeline
 from gisila.rose.plots import read_plots
 from gisila.rose.site import PAGE_SIZE, Slice, Visit
@@ -33,7 +33,7 @@ def queue(visit: Visit) -> Op[Values]:
     if name not in by_name:
         raise ArgumentError(f"there is no queue named {name[:80]!r}{suggestion(name, by_name)}")
     waiting = (yield from browse.next_waiting([name], _WAITING_SHOWN, _WAITING_SHOWN))[name]
-    ready, delayed = ([(glimpse(each.text, each.is_whole), each.due) for each in messages] for messages in waiting)
+    ready, delayed = ([(preview(each.text, each.is_whole), each.due) for each in messages] for messages in waiting)
     plots = yield from read_plots([by_name[name]], visit.get("range"), visit.now, in_detail=True)
     return {"queue": by_name[name], "plots": plots, "ready": ready, "delayed": delayed}
 
@@ -75,7 +75,7 @@ def tasks(visit: Visit) -> Op[Values]:
 
 def recent(visit: Visit) -> Op[Values]:
     newest = yield from runs.newest_runs(PAGE_SIZE, visit.get("task"))
-    return {"runs": [(run, glimpse(run.message, run.is_whole)) for run in newest]}
+    return {"runs": [(run, preview(run.message, run.is_whole)) for run in newest]}
 
 
 def task(visit: Visit) -> Op[Values]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gisila.operating.model import QueueStatus
-from gisila.operating.series import Series, even_series, step_starts
+from gisila.monitoring.model import QueueStatus
+from gisila.monitoring.series import Series, even_series, step_starts
 from gisila.store import Op
 from gisila.store.history.samples import RESOLUTIONS, read_samples
 

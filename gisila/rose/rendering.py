@@ -6,8 +6,8 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
-from gisila.ids import short_id
-from gisila.operating import words
+from gisila.monitoring import words
+from gisila.protocol.ids import short_id
 from gisila.rose.plots import RANGES
 from gisila.rose.timeline import WINDOWS
 

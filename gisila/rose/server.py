@@ -8,9 +8,9 @@ from contextlib import contextmanager, nullcontext
 import uvicorn
 
 from gisila.errors import GisilaError
-from gisila.operating.sampling import sampling
+from gisila.monitoring.sampling import sampling
 from gisila.rose.app import create_app
-from gisila.rose.settings import Settings
+from gisila.rose.settings import RoseSettings
 from gisila.store import Store
 
 
@@ -19,7 +19,7 @@ class CannotListen(GisilaError):
 
 
 @contextmanager
-def serve_rose(store: Store, settings: Settings) -> Iterator[str]:
+def serve_rose(store: Store, settings: RoseSettings) -> Iterator[str]:
     """Gives its URL. Port 0 is any free one."""
     is_ipv6 = ":" in settings.host
     try:

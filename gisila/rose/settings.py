@@ -11,7 +11,7 @@ SHORTEST_PASSWORD = 12  # nothing limits guesses
 
 
 @dataclass(frozen=True)
-class Settings:
+class RoseSettings:
     host: str = "127.0.0.1"
     port: int = USUAL_PORT
     password: str = field(default="", repr=False)

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from gisila.app import GisilaQueue
-from gisila.instants import to_epoch_ms
-from gisila.operating.letters import Letters, Selection, select
-from gisila.operating.model import Status
+from gisila.monitoring.letters import Letters, Selection, select
+from gisila.monitoring.model import Status
 from gisila.store import Op, Store
 from gisila.store.tasks.dead import Pages, count_pages
+from gisila.times import to_epoch_ms
 
 T = TypeVar("T")
 PAGE_SIZE = 50

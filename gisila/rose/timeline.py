@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from gisila.entry import BeatEntry
-from gisila.instants import to_epoch_ms
-from gisila.operating.timetable import Condition, coming_runs, condition_of
+from gisila.monitoring.timetable import Condition, coming_runs, condition_of
+from gisila.schedules.entry import BeatEntry
 from gisila.store.schedules.state import ScheduleState
+from gisila.times import to_epoch_ms
 
 WINDOWS = {"1m": 60_000, "10m": 600_000, "1h": 3600_000, "1d": 86400_000, "7d": 7 * 86400_000}  # to each side
 _MOST_COMING = 30

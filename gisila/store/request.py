@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from functools import cached_property
 from pathlib import Path
 from textwrap import indent
@@ -91,3 +91,14 @@ def wake(wakeup: str) -> Op[None]:
 def pairs(flat: Sequence[bytes]) -> dict[str, bytes]:
     """A hash, as Redis returns it."""
     return {field.decode(): value for field, value in zip(flat[::2], flat[1::2], strict=True)}
+
+
+Item = TypeVar("Item")
+
+
+def in_chunks(items: Sequence[Item], most: int, act: Callable[[Sequence[Item]], Op[list[T]]]) -> Op[list[T]]:
+    """Offers `act` up to `most` items at a time. It answers for as many of the first as fit, and for at least one."""
+    answers: list[T] = []
+    while len(answers) < len(items):
+        answers += yield from act(items[len(answers) : len(answers) + most])
+    return answers

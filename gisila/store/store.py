@@ -7,25 +7,25 @@ from typing import Any, Self
 import redis
 import redis.asyncio
 
-from gisila.durations import Duration, to_seconds
-from gisila.loops import PerLoop
 from gisila.names import DEFAULT_NAMESPACE, check_name
+from gisila.store.connection.discovery import Server
 from gisila.store.connection.dispatch import Dispatcher
 from gisila.store.connection.endpoint import Address, Endpoint, parse_url
-from gisila.store.connection.locator import Server
 from gisila.store.connection.pools import LoopPool, SyncPool
 from gisila.store.connection.watchdog import ProgressParser
+from gisila.store.loops import PerLoop
 from gisila.store.request import Op, T
+from gisila.times import Duration, to_seconds
 
-DEFAULT_PATIENCE = 10.0
+DEFAULT_TIMEOUT = 10.0
 
 
 class Store:
-    def __init__(self, endpoint: Endpoint, namespace: str, patience: Duration, embedded: Any = None) -> None:
+    def __init__(self, endpoint: Endpoint, namespace: str, timeout: Duration, embedded: Any = None) -> None:
         self.endpoint = endpoint
         self.namespace = check_name(namespace, "namespace")
         self.embedded = embedded  # a fakeredis server
-        self._dispatcher = Dispatcher(endpoint, namespace, to_seconds(patience, "timeout"))
+        self._dispatcher = Dispatcher(endpoint, namespace, to_seconds(timeout, "timeout"))
         self._sync_pool = SyncPool(self._connect_sync)
         self._loop_pools = PerLoop(lambda: LoopPool(self._connect_async))
 
@@ -36,21 +36,21 @@ class Store:
         namespace: str = DEFAULT_NAMESPACE,
         *,
         allow_files: bool = True,
-        patience: Duration = DEFAULT_PATIENCE,
+        timeout: Duration = DEFAULT_TIMEOUT,
     ) -> Self:
         """Connects on first use. A request with no answer is resent for `patience`, then raises."""
-        return cls(parse_url(url, allow_files=allow_files), namespace, patience)
+        return cls(parse_url(url, allow_files=allow_files), namespace, timeout)
 
     @classmethod
     def memory(cls, namespace: str = DEFAULT_NAMESPACE) -> Self:
         """The embedded store: the same scripts, run by fakeredis in this process."""
         import fakeredis
 
-        return cls(Endpoint((Address("embedded", 6379),)), namespace, DEFAULT_PATIENCE, fakeredis.FakeServer())
+        return cls(Endpoint((Address("embedded", 6379),)), namespace, DEFAULT_TIMEOUT, fakeredis.FakeServer())
 
-    def sibling(self, patience: Duration = DEFAULT_PATIENCE) -> Self:
+    def sibling(self, timeout: Duration = DEFAULT_TIMEOUT) -> Self:
         """The same namespace and clock, with connections of its own."""
-        sibling = type(self)(self.endpoint, self.namespace, patience, self.embedded)
+        sibling = type(self)(self.endpoint, self.namespace, timeout, self.embedded)
         sibling.clock = self.clock
         return sibling
 

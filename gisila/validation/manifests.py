@@ -17,12 +17,12 @@ from gisila.validation.reading import decode, read_documents
 R = TypeVar("R", bound=Resource, covariant=True)
 
 # "refused": kubectl or the API server says no. "stalled": they accept it, and the operator says no.
-Verdict = Literal["refused", "stalled", "warning"]
+Severity = Literal["refused", "stalled", "warning"]
 
 
 @dataclass(frozen=True)
 class Finding:
-    verdict: Verdict
+    verdict: Severity
     message: str
     file: str
     line: int | None = None
@@ -52,7 +52,7 @@ class Origin:
     path: Path
     document: Document
 
-    def finding(self, verdict: Verdict, location: Location, message: str) -> Finding:
+    def finding(self, verdict: Severity, location: Location, message: str) -> Finding:
         body = self.document.body
         name = body["metadata"].get("name") if isinstance(body.get("metadata"), dict) else None
         resource = "/".join(str(part)[:253] for part in (body.get("kind"), name) if part)
@@ -107,7 +107,7 @@ def _reporting_os_errors(manifests: Manifests, path: Path) -> Iterator[None]:
 def _load_file(manifests: Manifests, path: Path, is_named: bool) -> None:
     text = decode(sys.stdin.buffer.read() if path == STDIN else path.read_bytes())
     if is_named and not text.strip():
-        verdict: Verdict = "refused" if path == STDIN else "warning"
+        verdict: Severity = "refused" if path == STDIN else "warning"
         manifests.findings.append(Finding(verdict, "is empty: did the command that wrote it fail?", _file_name(path)))
     if not is_named and not any(word in text for word in (GROUP, *KINDS)):
         return  # a folder also holds files for other tools, which need not be readable to us

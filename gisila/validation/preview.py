@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from gisila.durations import format_duration
 from gisila.resources import ScheduleResource
-from gisila.zones import load_zone
+from gisila.schedules.zones import load_zone
+from gisila.times import format_duration
 
 
 @dataclass(frozen=True)

@@ -4,28 +4,33 @@ import logging
 import time
 from collections.abc import Container
 
-from gisila import outcomes
-from gisila.app import GisilaQueue
-from gisila.durations import format_duration
-from gisila.message import UNREADABLE, Failure, Message, decode_header, decode_record
-from gisila.outcomes import Claimed
-from gisila.parameters import Mismatch
+from gisila.client.base import Client
+from gisila.protocol import transitions
+from gisila.protocol.message import UNREADABLE, Failure, Message, decode_header, decode_record
+from gisila.protocol.transitions import Claimed, Transition
+from gisila.protocol.workflow import JOIN_TASK
 from gisila.store.workers.exchange import Claim
-from gisila.transition import Transition
+from gisila.tasks.signature import Mismatch
+from gisila.times import format_duration
+from gisila.worker.completer import Completer
+from gisila.worker.executors.executor import Executor
 from gisila.worker.handler import Handler, describe
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits
-from gisila.worker.recorder import Recorder
 from gisila.worker.run import Run
-from gisila.worker.slots import Slots
-from gisila.workflow import JOIN_TASK
 
 log = logging.getLogger("gisila.worker")
 
 
 class Admission:
     def __init__(
-        self, app: GisilaQueue, recorder: Recorder, slots: Slots, joins: Joins, limits: Limits, unknown_task_wait: float
+        self,
+        app: Client,
+        completer: Completer,
+        executor: Executor,
+        joins: Joins,
+        limits: Limits,
+        unknown_task_wait: float,
     ) -> None:
         self.is_open = True  # once closed, what arrives goes straight back
         # A message that was running in two crashes runs alone, so that a third can be blamed on it.
@@ -33,8 +38,8 @@ class Admission:
         self.interrupted: set[str] = set()  # stopped with the worker, and claimed until it hands them back
         self._is_suspect_marked = False
         self._app = app
-        self._recorder = recorder
-        self._slots = slots
+        self._completer = completer
+        self._executor = executor
         self._joins = joins
         self._limits = limits
         self._unknown_task_wait = unknown_task_wait
@@ -42,7 +47,7 @@ class Admission:
 
     def admit(self, claim: Claim) -> int:
         """Gives how many messages came."""
-        known: Container[str] = self._known_ids() if claim.lists_all else self._slots.running
+        known: Container[str] = self._known_ids() if claim.lists_all else self._executor.running
         count = 0
         for queue, batch in claim.batches:
             count += len(batch) // 2
@@ -51,7 +56,7 @@ class Admission:
                 if task_id in known:
                     continue
                 if (raw := batch[index + 1]) == 0:  # type: ignore[comparison-overlap]
-                    self._recorder.acks.add(Transition(task_id, queue, "head"))  # to be claimed again
+                    self._completer.acks.add(Transition(task_id, queue, "head"))  # to be claimed again
                 else:
                     self._admit(task_id, raw, queue, claim)
         return count
@@ -61,7 +66,7 @@ class Admission:
             message = decode_record(task_id, raw)
         except UNREADABLE as error:
             if not (header := _header_that_needs_more(task_id, raw)):
-                self._recorder.malformed(task_id, queue, str(error))
+                self._completer.malformed(task_id, queue, str(error))
                 return
             message = header
         handler = self._handlers.get(message.task)
@@ -77,7 +82,7 @@ class Admission:
             return
         except Exception as error:
             failure = Failure(type(error).__name__, describe(error).message)
-            self._recorder.failed(Claimed(message, raw, queue), "failed", failure)
+            self._completer.failed(Claimed(message, raw, queue), "failed", failure)
             return
         run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
         if handler.definition.rate_limit:
@@ -85,18 +90,18 @@ class Admission:
         if message.crashes >= 2:
             self.suspect, self._is_suspect_marked = run, False
         else:
-            self._slots.start(run)
+            self._executor.start(run)
 
     def _screen(self, claimed: Claimed, claim: Claim) -> Handler | None:
         """The message's handler, unless the message is not to start here."""
-        message, recorder = claimed.message, self._recorder
+        message, completer = claimed.message, self._completer
         definition = self._app.lookup(message.task)
         if message.id.encode() in claim.revoked:
-            recorder.revoked(claimed)
+            completer.revoked(claimed)
         elif message.expiry is not None and message.expiry <= claim.now and message.deliveries == 1:
-            recorder.expired(claimed)
+            completer.expired(claimed)
         elif not self.is_open or self.suspect:
-            recorder.acks.add(outcomes.returned(claimed))
+            completer.acks.add(transitions.returned(claimed))
         elif message.needs:
             self._wait_for_newer_worker(claimed, f"{message.task} needs a later Gisila, for {message.needs}", claim.now)
         elif message.task == JOIN_TASK and message.size is not None:
@@ -105,13 +110,13 @@ class Admission:
             self._wait_for_newer_worker(claimed, f"this worker has no task named {message.task}", claim.now)
         elif message.alone:
             text = f"its worker died {message.crashes} times, the last time running nothing else: {message.note}"
-            recorder.failed(claimed, "crashed", Failure("WorkerDied", text))
+            completer.failed(claimed, "crashed", Failure("WorkerDied", text))
         elif message.deliveries > 1 and not definition.redeliver:
             text = f"it has redeliver=False and was interrupted: {message.note}"
-            recorder.failed(claimed, "interrupted", Failure("Interrupted", text))
+            completer.failed(claimed, "interrupted", Failure("Interrupted", text))
         else:
             if message.task not in self._handlers:
-                self._handlers[message.task] = Handler(self._app, definition, self._slots.room.note)
+                self._handlers[message.task] = Handler(self._app, definition, self._executor.room.note)
             return self._handlers[message.task]
         return None
 
@@ -123,18 +128,18 @@ class Admission:
             since = now
             extra = {"task_id": claimed.message.id, "task_name": claimed.message.task}
             log.warning("%s; it waits up to %s for a worker that can run it", problem, wait, extra=extra)
-            self._recorder.emit("task_unknown", claimed, problem)
+            self._completer.emit("task_unknown", claimed, problem)
         remaining = since + int(self._unknown_task_wait * 1000) - now
         if remaining <= 0:
-            self._recorder.failed(claimed, "unknown", Failure("UnknownTask", f"after {wait}, {problem}"))
+            self._completer.failed(claimed, "unknown", Failure("UnknownTask", f"after {wait}, {problem}"))
         else:
             delay = min(max((now - since) // 4, 250), 30_000, remaining)
-            self._recorder.acks.add(outcomes.postponed(claimed, problem, since, delay))
+            self._completer.acks.add(transitions.postponed(claimed, problem, since, delay))
 
     def advance_suspect(self) -> None:
         """Called between exchanges. The mark is stored once all else has ended, and the run starts after that."""
-        run, acks = self.suspect, self._recorder.acks
-        if not run or not acks.is_empty or self._slots.running:
+        run, acks = self.suspect, self._completer.acks
+        if not run or not acks.is_empty or self._executor.running:
             return
         if run.message.alone:
             self.suspect = None
@@ -146,11 +151,17 @@ class Admission:
             acks.add(Transition(run.id, run.queue, "claimed", {"alone": True}))
         else:
             run.message.alone, run.timer_start = True, time.perf_counter()
-            self._slots.start(run)
+            self._executor.start(run)
 
     def _known_ids(self) -> set[str]:
         suspects = [self.suspect.id] if self.suspect else []
-        return {*self._slots.running, *self._joins.running, *self._recorder.acks.ids(), *suspects, *self.interrupted}
+        return {
+            *self._executor.running,
+            *self._joins.running,
+            *self._completer.acks.ids(),
+            *suspects,
+            *self.interrupted,
+        }
 
 
 def _header_that_needs_more(task_id: str, record: bytes) -> Message | None:

@@ -11,10 +11,10 @@ from gisila.store import Store
 from gisila.store.workers.acks import AckBuffer
 from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
 from gisila.worker.admission import Admission
+from gisila.worker.executors.executor import Executor
 from gisila.worker.joins import Joins
 from gisila.worker.limits import Limits
-from gisila.worker.settings import Settings
-from gisila.worker.slots import Slots
+from gisila.worker.settings import WorkerSettings
 
 IDLE_SECONDS = 1.0  # the longest that a lost wakeup or another worker's timer can delay a task
 _PAUSE_AFTER_ERROR = 0.25
@@ -35,9 +35,9 @@ class Fetcher:
         self,
         worker_id: str,
         store: Store,
-        settings: Settings,
+        settings: WorkerSettings,
         acks: AckBuffer,
-        slots: Slots,
+        executor: Executor,
         joins: Joins,
         admission: Admission,
         limits: Limits,
@@ -49,7 +49,7 @@ class Fetcher:
         self._store = store
         self._settings = settings
         self._acks = acks
-        self._slots = slots
+        self._executor = executor
         self._joins = joins
         self._admission = admission
         self._limits = limits
@@ -85,7 +85,7 @@ class Fetcher:
     @property
     def holds_nothing(self) -> bool:
         has_report = not self._acks.is_empty or (self._unanswered and any(self._unanswered.finished))
-        return not (has_report or self._slots.running or self._has_work())
+        return not (has_report or self._executor.running or self._has_work())
 
     def wake(self) -> None:
         """There is something to report, or a slot is free."""
@@ -117,21 +117,21 @@ class Fetcher:
     def _free_slots(self) -> int:
         if not self._admission.is_open or self._admission.suspect:
             return 0
-        return max(0, min(self._settings.concurrency - self._slots.used, MAX_EXCHANGE))
+        return max(0, min(self._settings.concurrency - self._executor.used, MAX_EXCHANGE))
 
     def _lendable(self) -> int:
         """How many slots can be lent while handlers wait for room."""
-        waiting = self._slots.room.waiting()
+        waiting = self._executor.room.waiting()
         if not waiting or not self._admission.is_open or self._admission.suspect:
             return 0
         concurrency = self._settings.concurrency
-        lent = min(len(waiting), _MOST_LENT_PER_SLOT * concurrency) - max(0, self._slots.used - concurrency)
+        lent = min(len(waiting), _MOST_LENT_PER_SLOT * concurrency) - max(0, self._executor.used - concurrency)
         return max(0, min(lent, MAX_EXCHANGE))
 
     def _has_work(self) -> bool:
         """A handler past its limit is not waited for."""
-        is_running = any(not run.is_abandoned for run in self._slots.running.values())
-        is_cancelling = any(run.coroutine or run.on_flags for run in self._slots.running.values())
+        is_running = any(not run.is_abandoned for run in self._executor.running.values())
+        is_cancelling = any(run.coroutine or run.on_flags for run in self._executor.running.values())
         return is_running or is_cancelling or bool(self._joins.running or self._admission.suspect)
 
     def _request(self, want: int, *, may_claim: bool = True) -> _Request:
@@ -142,7 +142,7 @@ class Fetcher:
         if may_claim:
             plan.lent = self._lendable()
         if plan.lent:
-            waiting = self._slots.room.waiting()
+            waiting = self._executor.room.waiting()
             plan.depth = max((run.depth for run in waiting), default=0)
             has_spare = len(waiting) < _MOST_LENT_PER_SLOT * settings.concurrency / 2  # the rest is for urgent tasks
             if has_spare and any(run.waited_for_room > _STUCK_AFTER for run in waiting):

@@ -9,21 +9,21 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gisila import tracing
-from gisila.app import GisilaQueue
-from gisila.context import TaskContext
+from gisila.client.base import Client
 from gisila.errors import ArgumentError, RetryTask
-from gisila.hooks import Around
-from gisila.message import Failure
-from gisila.task import Task
-from gisila.values import Codec, Misfit
+from gisila.monitoring import tracing
+from gisila.protocol.message import Failure
+from gisila.tasks.context import TaskContext
+from gisila.tasks.definition import Task
+from gisila.tasks.hooks import Around
+from gisila.tasks.serialization import Codec, Misfit
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 16_000
 _OWN_FRAMES = str(Path(__file__).parent)
 
 
-class Setback(NamedTuple):
+class RunFailure(NamedTuple):
     """A run that gave no result."""
 
     failure: Failure
@@ -33,11 +33,11 @@ class Setback(NamedTuple):
 
 
 Wait = Callable[[Awaitable[Any]], Any]
-Verdict = bytes | Setback  # the JSON of the result, or why there is none
+Outcome = bytes | RunFailure  # the JSON of the result, or why there is none
 
 
 class Handler:
-    def __init__(self, app: GisilaQueue, definition: Task, on_no_room: Callable[..., None] = lambda *_: None) -> None:
+    def __init__(self, app: Client, definition: Task, on_no_room: Callable[..., None] = lambda *_: None) -> None:
         function = definition.handler
         self.definition = definition
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
@@ -69,7 +69,7 @@ class Handler:
                 raise
         raise swallowed  # a hook sees the exception, but cannot make a failure or a retry a success
 
-    def run_blocking(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Verdict:
+    def run_blocking(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Outcome:
         """In a thread or a child process. `wait` resolves an awaitable, which a decorated `async def` returns."""
         try:
             if self.is_async:
@@ -77,8 +77,8 @@ class Handler:
             else:
                 value = self._call_in_hooks_sync(context, args, kwargs, wait)
         except BaseException as error:
-            return self.setback(error)
-        return self.verdict(context, value)
+            return self.run_failure(error)
+        return self.outcome(context, value)
 
     def _call_in_hooks_sync(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Any:
         with ExitStack() as stack:
@@ -96,7 +96,7 @@ class Handler:
         is_traced = self.records_spans or (context.message.headers and tracing.carries_trace(context))
         return [tracing.traced, *self._around] if is_traced else self._around
 
-    def verdict(self, context: TaskContext, value: Any) -> Verdict:
+    def outcome(self, context: TaskContext, value: Any) -> Outcome:
         message = context.message
         if value is None or not (self.result_ttl or message.next or message.group or message.fork):
             return b"null"
@@ -104,7 +104,7 @@ class Handler:
             data = self._encode(value)
             self._app.check_size(data, "the result of", self.definition.name)
         except Exception as error:
-            return Setback(Failure("ResultNotStored", _clean(str(error), _LONGEST_MESSAGE)))
+            return RunFailure(Failure("ResultNotStored", _clean(str(error), _LONGEST_MESSAGE)))
         return data
 
     def _encode(self, value: Any) -> bytes:
@@ -117,11 +117,11 @@ class Handler:
             except ArgumentError:
                 raise misfit from None
 
-    def setback(self, error: BaseException) -> Setback:
+    def run_failure(self, error: BaseException) -> RunFailure:
         if isinstance(error, RetryTask):
             cause = error.cause if isinstance(error.cause, BaseException) else error
-            return Setback(describe(cause), True, error.countdown)
-        return Setback(describe(error), self.definition.retries_on(error))
+            return RunFailure(describe(cause), True, error.countdown)
+        return RunFailure(describe(error), self.definition.retries_on(error))
 
 
 def describe(error: BaseException) -> Failure:

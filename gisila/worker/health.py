@@ -5,8 +5,8 @@ import logging
 import time
 
 from gisila.errors import StoreError
+from gisila.worker.executors.executor import Executor
 from gisila.worker.run import Run
-from gisila.worker.slots import Slots
 
 STUCK_SECONDS = 30.0
 BLOCKED_SECONDS = 2.0
@@ -17,10 +17,10 @@ log = logging.getLogger("gisila.worker")
 
 
 class Health:
-    def __init__(self, slots: Slots, concurrency: int) -> None:
+    def __init__(self, executor: Executor, concurrency: int) -> None:
         self.ticked_at = time.monotonic()
         self.store_error: StoreError | None = None
-        self._slots = slots
+        self._executor = executor
         self._concurrency = concurrency
         self._loop = asyncio.get_running_loop()
         self._last_blamed: str | None = None
@@ -35,7 +35,7 @@ class Health:
     def blocker(self) -> Run | None:
         """The run whose handler has the event loop right now."""
         current = asyncio.current_task(self._loop)
-        runs = [*self._slots.running.values(), *self._slots.abandoned]
+        runs = [*self._executor.running.values(), *self._executor.abandoned]
         return next((run for run in runs if current and run.coroutine is current), None)
 
     def warn_if_blocked(self) -> None:
@@ -56,7 +56,7 @@ class Health:
         return None
 
     def wedged(self) -> str | None:
-        overdue = {run: time.monotonic() - since for run, since in self._slots.abandoned.items() if run.overdue}
+        overdue = {run: time.monotonic() - since for run, since in self._executor.abandoned.items() if run.overdue}
         is_full = len(overdue) >= self._concurrency and min(overdue.values()) > ALL_OVERDUE_SECONDS
         if is_full or max(overdue.values(), default=0) > ANY_OVERDUE_SECONDS:
             return f"handlers of {', '.join(sorted({run.task for run in overdue}))} do not stop at their time limit"

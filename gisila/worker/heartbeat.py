@@ -15,10 +15,10 @@ from gisila.errors import LeaseLost, StoreError
 from gisila.store import Store
 from gisila.store.workers import leases
 from gisila.worker.admission import Admission
+from gisila.worker.completer import Completer
+from gisila.worker.executors.executor import Executor
 from gisila.worker.history import write_history
 from gisila.worker.meters import totals_by_queue
-from gisila.worker.recorder import Recorder
-from gisila.worker.slots import Slots
 
 _REPORTED_TASKS = 50
 log = logging.getLogger("gisila.worker")
@@ -30,18 +30,18 @@ class Heartbeat(threading.Thread):
         worker_id: str,
         store: Store,
         lease: float,
-        slots: Slots,
+        executor: Executor,
         admission: Admission,
-        recorder: Recorder,
+        completer: Completer,
         on_beat: Callable[[StoreError | None], None],
     ) -> None:
         super().__init__(name="gisila-heartbeat", daemon=True)
         self._worker_id = worker_id
         self._store = store
         self._interval = min(1.0, lease / 4)
-        self._slots = slots
+        self._executor = executor
         self._admission = admission
-        self._meters = recorder.meters
+        self._meters = completer.meters
         self._on_beat = on_beat
         self._stopping = threading.Event()
         self._reported = totals_by_queue(self._meters)
@@ -92,7 +92,7 @@ class Heartbeat(threading.Thread):
 
     def _flag_revoked(self, renewal: leases.Renewal) -> None:
         for task_id in renewal.revoked:
-            if run := self._slots.running.get(task_id):
+            if run := self._executor.running.get(task_id):
                 run.flag("is_revoked")
 
     def _report(self) -> leases.Renewal:
@@ -108,7 +108,9 @@ class Heartbeat(threading.Thread):
 
     def _activity(self) -> leases.Activity:
         now = time.perf_counter()
-        oldest = heapq.nsmallest(_REPORTED_TASKS, list(self._slots.running.values()), key=lambda run: run.timer_start)
+        oldest = heapq.nsmallest(
+            _REPORTED_TASKS, list(self._executor.running.values()), key=lambda run: run.timer_start
+        )
         running = [leases.RunningTask(run.id, run.task, run.queue, round(now - run.timer_start, 3)) for run in oldest]
         return leases.Activity(running, draining=not self._admission.is_open)
 

@@ -2,15 +2,15 @@
 
 import asyncio
 
-from gisila import outcomes
-from gisila.app import GisilaQueue
+from gisila.client.base import Client
 from gisila.errors import StoreError
-from gisila.message import Failure
-from gisila.outcomes import Claimed
+from gisila.protocol import transitions
+from gisila.protocol.message import Failure
+from gisila.protocol.transitions import Claimed
+from gisila.protocol.workflow import MAX_GROUP_BYTES
 from gisila.store import Store
 from gisila.store.tasks.results import read_group
-from gisila.worker.recorder import Recorder
-from gisila.workflow import MAX_GROUP_BYTES
+from gisila.worker.completer import Completer
 
 _PARTS_LOST = Failure("GroupLost", "Redis no longer has the results of the group's members")
 _TOO_LARGE = Failure(
@@ -21,11 +21,11 @@ _TOO_LARGE = Failure(
 class Joins:
     """They take no slot and run no hook: all they do is read the store."""
 
-    def __init__(self, app: GisilaQueue, store: Store, recorder: Recorder) -> None:
+    def __init__(self, app: Client, store: Store, completer: Completer) -> None:
         self.running: dict[str, asyncio.Task[None]] = {}
         self._app = app
         self._store = store
-        self._recorder = recorder
+        self._completer = completer
 
     def start(self, claimed: Claimed) -> None:
         self.running[claimed.message.id] = asyncio.create_task(self._join(claimed))
@@ -35,14 +35,14 @@ class Joins:
             self.running.popitem()[1].cancel()
 
     async def _join(self, claimed: Claimed) -> None:
-        message, recorder = claimed.message, self._recorder
+        message, completer = claimed.message, self._completer
         try:
             parts = await self._store.run(read_group(message.id, message.size or 0))
         except StoreError:
-            recorder.acks.add(outcomes.returned(claimed))
+            completer.acks.add(transitions.returned(claimed))
         else:
             if parts is None or None in parts:
-                recorder.failed(claimed, "failed", _TOO_LARGE if parts is None else _PARTS_LOST)
+                completer.failed(claimed, "failed", _TOO_LARGE if parts is None else _PARTS_LOST)
             else:
-                recorder.succeeded(claimed, b"[%b]" % b",".join(filter(None, parts)), self._app.result_ttl_of(None))
+                completer.succeeded(claimed, b"[%b]" % b",".join(filter(None, parts)), self._app.result_ttl_of(None))
         del self.running[message.id]

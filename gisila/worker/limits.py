@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable, Iterable
 
-from gisila.durations import to_milliseconds
-from gisila.ratelimit import SlidingWindowLimiter
 from gisila.store.workers.exchange import Gate
-from gisila.task import Task
+from gisila.tasks.definition import Task
+from gisila.tasks.limits import SlidingWindowLimiter
+from gisila.times import to_milliseconds
 
 
 class Limits:

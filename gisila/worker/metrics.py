@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from prometheus_client.core import Metric
 
-from gisila.metrics.families import counter, histogram, single
+from gisila.monitoring.metric_families import counter, histogram, single
 from gisila.worker.meters import DURATION_BOUNDS
 from gisila.worker.worker import Worker
 
@@ -14,10 +14,10 @@ _LABELS = ("queue", "task")
 def worker_metrics(worker: Worker) -> Iterator[Metric]:
     yield single("worker_slots", "How many tasks this worker runs at once.", worker.settings.concurrency)
     yield single("worker_ready", "1 if it reaches Redis and is not draining.", worker.why_not_ready() is None)
-    if not (shift := worker.shift):
+    if not (session := worker.session):
         return
-    meters = list(shift.recorder.meters.items())
-    yield single("worker_running_tasks", "Tasks that are running now.", len(shift.slots.running))
+    meters = list(session.completer.meters.items())
+    yield single("worker_running_tasks", "Tasks that are running now.", len(session.executor.running))
     yield counter(
         "task_runs",
         "Handler calls that ended, by outcome.",
@@ -41,5 +41,5 @@ def worker_metrics(worker: Worker) -> Iterator[Metric]:
         "task_dead_letters",
         "Dead letters that this worker wrote, including tasks that never ran.",
         ("queue", "reason"),
-        list(shift.recorder.dead_letters.items()),
+        list(session.completer.dead_letters.items()),
     )

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gisila.context import TaskContext
 from gisila.errors import StoreFull
-from gisila.message import Message
-from gisila.outcomes import Claimed
-from gisila.worker.handler import Handler, Setback
+from gisila.protocol.message import Message
+from gisila.protocol.transitions import Claimed
+from gisila.tasks.context import TaskContext
+from gisila.worker.handler import Handler, RunFailure
 
 
 class Run(TaskContext):
@@ -16,7 +16,7 @@ class Run(TaskContext):
     limit_timer: asyncio.TimerHandle | None = None
     on_flags: Callable[[], None] | None = None  # passes them on to a child process
     waited_for_room = 0.0  # seconds, which do not count against its time limit
-    overdue: Setback | None = None  # the hard limit passed; this is recorded once the handler is really over
+    overdue: RunFailure | None = None  # the hard limit passed; this is recorded once the handler is really over
 
     def __init__(
         self,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
-from gisila.durations import Duration, to_seconds
 from gisila.errors import ArgumentError
 from gisila.names import DEFAULT_QUEUE, check_name
+from gisila.times import Duration, to_seconds
 
 MAX_CONCURRENCY = 10_000
 QueueOrder = Literal["Priority", "RoundRobin"]
@@ -23,7 +23,7 @@ class WorkerOptions(TypedDict, total=False):
     pod: str
 
 
-class Settings:
+class WorkerSettings:
     """Durations are in seconds."""
 
     def __init__(

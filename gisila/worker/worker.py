@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Unpack
 
-from gisila.app import GisilaQueue
-from gisila.durations import format_duration
+from gisila.client.base import Client
 from gisila.errors import GisilaError
+from gisila.times import format_duration
 from gisila.worker.limits import Limits
-from gisila.worker.settings import Settings, WorkerOptions
-from gisila.worker.shift import Shift
+from gisila.worker.session import Session
+from gisila.worker.settings import WorkerOptions, WorkerSettings
 
 _TICK_SECONDS = 0.5
 log = logging.getLogger("gisila.worker")
@@ -25,14 +25,14 @@ class WorkerWedged(GisilaError):
 
 
 class Worker:
-    def __init__(self, app: GisilaQueue, **options: Unpack[WorkerOptions]) -> None:
+    def __init__(self, app: Client, **options: Unpack[WorkerOptions]) -> None:
         app.hooks.load()
         self.app = app
-        self.settings = Settings(**options)
+        self.settings = WorkerSettings(**options)
         self.settings.events |= app.emits_events
         self.on_lease: Callable[[str], None] = lambda worker_id: None
         self.limits: Limits | None = None
-        self.shift: Shift | None = None
+        self.session: Session | None = None
         self._deadline: float | None = None
         self._wedged: str | None = None
         self._woken = asyncio.Event()
@@ -46,7 +46,7 @@ class Worker:
     async def stop(self) -> None:
         """Drains, and returns when `run` has."""
         self.drain()
-        if self.shift:
+        if self.session:
             await self._stopped.wait()
 
     def drain(self, timeout: float | None = None) -> None:
@@ -54,45 +54,47 @@ class Worker:
         seconds = self.settings.drain_timeout if timeout is None else timeout
         self._deadline = min(time.monotonic() + seconds, self._deadline or float("inf"))
         self._woken.set()
-        if self.shift:
-            if self.shift.slots.running:
-                log.info("waiting up to %s for %d tasks", format_duration(seconds), len(self.shift.slots.running))
-            self.shift.drain()
+        if self.session:
+            if self.session.executor.running:
+                log.info("waiting up to %s for %d tasks", format_duration(seconds), len(self.session.executor.running))
+            self.session.drain()
 
     def why_not_live(self) -> str | None:
-        fetcher = self.shift and self.shift.fetcher
-        return self.shift.health.stuck(fetcher.progress_at) if self.shift and fetcher and not self._deadline else None
+        fetcher = self.session and self.session.fetcher
+        return (
+            self.session.health.stuck(fetcher.progress_at) if self.session and fetcher and not self._deadline else None
+        )
 
     def why_not_ready(self) -> str | None:
         if self._deadline:
             return "draining"
-        if self.shift and self.shift.health.store_error:
-            return str(self.shift.health.store_error)
-        return None if self.shift and self.shift.fetcher else "starting"
+        if self.session and self.session.health.store_error:
+            return str(self.session.health.store_error)
+        return None if self.session and self.session.fetcher else "starting"
 
     async def work(self, *, with_hooks: bool, until_idle: bool) -> None:
         self.limits = self.limits or Limits(self.app.registry.values(), self.app.store.clock)
-        shift = self.shift = Shift(self.app, self.settings, self.limits, self.on_lease)
+        session = self.session = Session(self.app, self.settings, self.limits, self.on_lease)
         try:
             async with self.app.hooks.lifetime() if with_hooks else nullcontext():
-                await self._supervise(shift, until_idle)
+                await self._supervise(session, until_idle)
         finally:
             # Last of all, so that a thread which is still running overlaps its rerun as little as can be.
-            await shift.hand_back()
+            await session.hand_back()
             self._stopped.set()
         if self._wedged:
             raise WorkerWedged(self._wedged)
 
-    async def _supervise(self, shift: Shift, until_idle: bool) -> None:
+    async def _supervise(self, session: Session, until_idle: bool) -> None:
         if self._deadline:
-            shift.drain()
-        working = asyncio.create_task(shift.work(until_idle))
+            session.drain()
+        working = asyncio.create_task(session.work(until_idle))
         working.add_done_callback(lambda _: self._woken.set())
         try:
             while not working.done() and (remaining := (self._deadline or float("inf")) - time.monotonic()) > 0:
-                if shift.has_no_reason_to_stay:
+                if session.has_no_reason_to_stay:
                     break
-                self._tick(shift)
+                self._tick(session)
                 self._woken.clear()
                 timer = asyncio.get_running_loop().call_later(min(remaining, _TICK_SECONDS), self._woken.set)
                 await self._woken.wait()
@@ -100,15 +102,15 @@ class Worker:
         finally:
             working.cancel()
             await asyncio.wait([working])
-            await shift.stop_handlers()
+            await session.stop_handlers()
         if not working.cancelled():
             working.result()
 
-    def _tick(self, shift: Shift) -> None:
-        shift.health.ticked_at = time.monotonic()
-        if shift.fetcher:
-            shift.fetcher.tick()
-        if not self._deadline and (problem := shift.health.wedged()):
+    def _tick(self, session: Session) -> None:
+        session.health.ticked_at = time.monotonic()
+        if session.fetcher:
+            session.fetcher.tick()
+        if not self._deadline and (problem := session.health.wedged()):
             log.error("%s; draining, so that this process can be restarted", problem)
             self._wedged = problem
             self.drain()

@@ -11,13 +11,13 @@ from contextlib import aclosing
 
 from prometheus_client.core import Metric
 
-from gisila.probes import serve_probes
-from gisila_operator.cache import Cache
-from gisila_operator.controller import Controller
-from gisila_operator.kube import Credentials, Kube
-from gisila_operator.lease import Lease
-from gisila_operator.metrics import LEADER, resource_metrics
-from gisila_operator.settings import Settings
+from gisila.monitoring.probes import serve_probes
+from gisila_operator.controllers.manager import Controller
+from gisila_operator.runtime.cache import Cache
+from gisila_operator.runtime.client import Credentials, Kube
+from gisila_operator.runtime.lease import Lease
+from gisila_operator.runtime.metrics import LEADER, resource_metrics
+from gisila_operator.settings import OperatorConfig
 from gisila_operator.watch import Watcher
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _RECURSION_LIMIT = 11_000  # the API server stores JSON 10,000 levels deep, and 
 _RESOLVER_THREADS = 64  # asyncio's few could all be held by one queue's hanging DNS lookups
 
 
-async def run(settings: Settings) -> None:
+async def run(settings: OperatorConfig) -> None:
     sys.setrecursionlimit(_RECURSION_LIMIT)
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
     credentials = await Credentials.load()
@@ -41,7 +41,7 @@ async def run(settings: Settings) -> None:
 
 
 class Replica:
-    def __init__(self, settings: Settings, credentials: Credentials, kube: Kube, lease: Lease) -> None:
+    def __init__(self, settings: OperatorConfig, credentials: Credentials, kube: Kube, lease: Lease) -> None:
         self._settings = settings
         self._kube = kube
         self._lease = lease

@@ -13,7 +13,7 @@ class OwnImage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class OperatorConfig:
     """Durations are in seconds. `gisila operator --help` describes each field."""
 
     image: OwnImage

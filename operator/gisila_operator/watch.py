@@ -12,16 +12,16 @@ from typing import Any, cast
 import aiohttp
 import kopf
 
-from gisila_operator.cache import Cache
 from gisila_operator.kinds import WATCHED, Kind, Object, ref_of
-from gisila_operator.kube import PAGE_SIZE, UNREACHABLE, ApiError, Credentials, Kube, collection_path
-from gisila_operator.settings import Settings
+from gisila_operator.runtime.cache import Cache
+from gisila_operator.runtime.client import PAGE_SIZE, UNREACHABLE, ApiError, Credentials, Kube, collection_path
+from gisila_operator.settings import OperatorConfig
 
 log = logging.getLogger(__name__)
 
 
 class Watcher:
-    def __init__(self, settings: Settings, credentials: Credentials, kube: Kube, cache: Cache) -> None:
+    def __init__(self, settings: OperatorConfig, credentials: Credentials, kube: Kube, cache: Cache) -> None:
         self._settings = settings
         self._credentials = credentials
         self._kube = kube

@@ -1,6 +1,6 @@
 import subprocess
 
-from tests.support.command import GISILA, clean_environment
+from testbed.command import GISILA, clean_environment
 
 
 class BeatProcess:

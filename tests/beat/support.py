@@ -7,12 +7,12 @@ import redis
 
 from gisila import BeatEntry, Schedule
 from gisila.beat import MirroredBeat
-from gisila.entry import MirroredEntry, resource_id
-from gisila.instants import from_epoch_ms, to_epoch_ms
-from gisila.message import decode_record
+from gisila.protocol.message import decode_record
+from gisila.schedules.entry import MirroredEntry, resource_id
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import read_clock, read_schedules
 from gisila.store.workers.catalog import KnownTask, publish_catalog
+from gisila.times import from_epoch_ms, to_epoch_ms
 
 TASK = "reports.run"
 

@@ -9,11 +9,11 @@ import pytest
 
 from gisila import ArgumentError, Beat, BeatEntry, GisilaQueue, NoopBeatLock, NotConfigured, Router, Schedule
 from gisila.beat import MirroredBeat
-from gisila.instants import to_epoch_ms
 from gisila.store.schedules.schedules import find_schedule, list_schedules, pause_schedule, trigger_schedule
 from gisila.store.workers.catalog import KnownTask, publish_catalog
+from gisila.times import to_epoch_ms
+from testbed.waiting import eventually
 from tests.beat.support import TASK, Mirror, OnOddMinutes, at, beating, cron, lose_everything, sent, slots
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 

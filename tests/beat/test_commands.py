@@ -5,11 +5,11 @@ import urllib.request
 
 from gisila import Schedule
 from gisila.store.schedules.schedules import beat_leaders
+from testbed.command import gisila
+from testbed.redis_server import free_port
+from testbed.waiting import eventually_sync
 from tests.beat.processes import BeatProcess
 from tests.beat.support import TASK, Mirror, cron, sent
-from tests.support.command import gisila
-from tests.support.redis_server import free_port
-from tests.support.waiting import eventually_sync
 
 PERIODIC = """
 from gisila import Beat, GisilaQueue, Schedule

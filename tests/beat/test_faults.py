@@ -7,15 +7,15 @@ import pytest
 
 from gisila import GisilaQueue, Schedule, StoreUnavailable
 from gisila.beat import MirroredBeat
-from gisila.entry import Recorded
-from gisila.operating.status import read_status
+from gisila.monitoring.status import read_status
+from gisila.schedules.entry import Recorded
 from gisila.store import Store
 from gisila.store.schedules.mirror import remove_schedule, suspend_schedules
 from gisila.store.schedules.schedules import pause_schedule, trigger_schedule
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually
 from tests.beat.support import TASK, Mirror, Rig, at, beating, client_of, cron, sent, slots
 from tests.support.recording import alone
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually
 
 
 def around_first_fire(store, *, before=None, after=None):
@@ -114,7 +114,7 @@ async def test_edits_routes_and_triggers_wake_a_beat_that_ticks_rarely(store):
 
 async def test_a_beat_outlasts_a_redis_that_goes_away_and_comes_back_empty(tmp_path):
     with RedisServer(tmp_path) as server:
-        store = Store.connect(server.url, patience=0.2)
+        store = Store.connect(server.url, timeout=0.2)
         mirror = Mirror(store)
         mirror.apply(Schedule.every(0.1))
         async with beating(MirroredBeat(store, lock_ttl=3)) as beat:

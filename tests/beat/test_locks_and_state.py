@@ -19,10 +19,11 @@ from gisila import (
     RedisBeatStateStore,
     Schedule,
 )
-from gisila.beat import own_code, ticker
+from gisila.beat import leader as ticker
+from gisila.beat import own_code
 from gisila.store.schedules.schedules import list_schedules
+from testbed.waiting import eventually
 from tests.beat.support import TASK, OnOddMinutes, at, beating, cron, sent, slots
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 MINUTE = timedelta(minutes=1)

@@ -3,9 +3,8 @@
 import pytest
 
 from gisila import GisilaError, Schedule
-from gisila.entry import Recorded
-from gisila.instants import to_epoch_ms
-from gisila.operating.timetable import matching_ids
+from gisila.monitoring.timetable import matching_ids
+from gisila.schedules.entry import Recorded
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
 from gisila.store.schedules.schedules import (
     MAX_PENDING_TRIGGERS,
@@ -19,6 +18,7 @@ from gisila.store.schedules.schedules import (
 )
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers.catalog import KnownTask, publish_catalog
+from gisila.times import to_epoch_ms
 from tests.beat.support import TASK, at, client_of, cron, lose_everything, sent, slots
 from tests.support.recording import record_calls
 

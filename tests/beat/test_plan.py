@@ -1,9 +1,9 @@
 import pytest
 
 from gisila.beat.plan import next_slot, plan
-from gisila.entry import BeatEntry
-from gisila.instants import to_epoch_ms
-from gisila.schedule import Schedule
+from gisila.schedules.entry import BeatEntry
+from gisila.schedules.schedule import Schedule
+from gisila.times import to_epoch_ms
 from tests.beat.support import at
 
 MINUTE = 60_000

@@ -10,14 +10,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from gisila import Schedule
-from gisila.instants import to_epoch_ms
 from gisila.store import Store
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import beat_leaders, list_schedules
+from gisila.times import to_epoch_ms
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually_sync
 from tests.beat.processes import BeatProcess
 from tests.beat.support import Mirror, sent
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually_sync
 
 
 def leader_among(store, beats):

@@ -8,8 +8,8 @@ from gisila import GisilaQueue, Schedule
 from gisila.beat import MirroredBeat
 from gisila.store.schedules.schedules import trigger_schedule
 from gisila.store.tasks.browse import next_waiting
+from testbed.waiting import eventually
 from tests.beat.support import TASK, Mirror, at, beating, sent
-from tests.support.waiting import eventually
 from tests.support.workers import WorkerProcess, running
 
 MINUTELY = Schedule.every(60)

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from gisila import Beat, GisilaQueue, Schedule
-from gisila.entry import BeatEntry
 from gisila.errors import StoreUnavailable
+from gisila.schedules.entry import BeatEntry
 from tests.chaos import ledger
 
 WITNESS = "witness"  # a queue with no worker, where the judge counts messages as they were enqueued

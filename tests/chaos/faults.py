@@ -11,11 +11,11 @@ from gisila.store import Store
 from gisila.store.request import Script
 from gisila.store.tasks import control, dead
 from gisila.store.tasks.enqueue import Delivery
+from testbed.redis_setups import ask
 from tests.chaos.app import PURGED
 from tests.chaos.fleet import NAMESPACE
 from tests.chaos.judge import Harm
 from tests.store.actors import outgoing
-from tests.support.redis_setups import ask
 
 BALLAST = "ballast"  # a queue with no worker
 ENQUEUE, FIRE, PURGE, REMOVE_DEAD = (
@@ -131,7 +131,7 @@ class Faults:
         """On a new connection, since the faults are timed by this thread and it must not wait on a silenced one."""
         if lose_reply_to:
             self._proxy.lose_reply(lose_reply_to)
-        store = Store.connect((self._proxy if lose_reply_to else self._server).url, NAMESPACE, patience=60)
+        store = Store.connect((self._proxy if lose_reply_to else self._server).url, NAMESPACE, timeout=60)
         try:
             return store.run_sync(op)
         finally:

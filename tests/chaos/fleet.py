@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.command import clean_environment
+from testbed.command import clean_environment
 
 NAMESPACE = "chaos"
 WORKER = ("gisila", "worker", "tests.chaos.app:app")

@@ -12,13 +12,16 @@ from datetime import UTC, datetime
 
 import redis
 
-from gisila.entry import MirroredEntry
+from gisila.schedules.entry import MirroredEntry
 from gisila.store import Store
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.schedules.schedules import list_schedules
 from gisila.store.tasks import control, dead
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tidy import tidy
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import DURABLE, client_of
+from testbed.waiting import eventually_sync
 from tests.chaos import ledger
 from tests.chaos.app import PURGED, WITNESS, entries
 from tests.chaos.faults import KINDS, Faults
@@ -26,9 +29,6 @@ from tests.chaos.fleet import CODE_BEAT, MIRRORED_BEAT, NAMESPACE, PRODUCER, WOR
 from tests.chaos.judge import Judge, Verdict
 from tests.support.fault_proxy import FaultProxy
 from tests.support.leaks import leaks
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import DURABLE, client_of
-from tests.support.waiting import eventually_sync
 
 CONCURRENCY = 100
 QUEUES = ("--queues", f"{PURGED},default")
@@ -148,7 +148,7 @@ class ChaosRun(ExitStack):
         (self.folder / "stamps").mkdir()
         self.server = self.enter_context(RedisServer(self.folder, *DURABLE))
         self.proxy = self.enter_context(FaultProxy(self.server.port))
-        self.store = Store.connect(self.server.url, NAMESPACE, patience=60)
+        self.store = Store.connect(self.server.url, NAMESPACE, timeout=60)
         self.callback(self.store.close_sync)
         variables = {"CHAOS_SCHEDULES": str(plan.schedules), "CHAOS_BREAK_ACK": "1" * plan.break_ack}
         self.crew = Crew(self.enter_context(Fleet(self.folder, self.proxy.url, **variables)), plan)

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from tests.support.command import clean_environment
+from testbed.command import clean_environment
 
 AS_PROCESS_1 = """
 import os, signal

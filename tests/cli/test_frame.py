@@ -6,8 +6,8 @@ from gisila import GisilaQueue
 from gisila.cli import COMMANDS, run
 from gisila.store import Store
 from gisila.terminal import printable
-from tests.support.command import gisila
-from tests.support.redis_server import free_port
+from testbed.command import gisila
+from testbed.redis_server import free_port
 from tests.support.workers import WorkerProcess
 
 TASKS = """

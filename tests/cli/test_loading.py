@@ -5,7 +5,7 @@ import pytest
 
 from gisila.cli.loading import load
 from gisila.cli.output import CommandError
-from tests.support.command import gisila
+from testbed.command import gisila
 
 MODULE = "from fractions import Fraction\nhalf = Fraction(1, 2)\nclass Box: third = Fraction(1, 3)\nword = 'a'\n"
 

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from gisila.cli import run
-from tests.support.command import gisila
-from tests.support.manifests import manifest
-from tests.support.tools import ROOT, tool
+from testbed.command import gisila
+from testbed.manifests import manifest
+from testbed.tools import ROOT, tool
 
 SCHEDULE = """\
 apiVersion: gisila.dev/v1alpha1

@@ -14,12 +14,12 @@ from gisila import GisilaQueue
 from gisila.store import Store
 from gisila.store.health import claim_namespace
 from gisila.store.schedules.schedules import list_schedules
-from tests.support.command import GISILA, clean_environment
+from testbed.command import GISILA, clean_environment
+from testbed.manifests import manifest
+from testbed.redis_server import free_port
+from testbed.tools import ROOT
+from testbed.waiting import eventually_sync
 from tests.support.dev import Dev
-from tests.support.manifests import manifest
-from tests.support.redis_server import free_port
-from tests.support.tools import ROOT
-from tests.support.waiting import eventually_sync
 
 APP = """
 import asyncio, fcntl, logging, os, pathlib

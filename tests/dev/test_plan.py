@@ -3,7 +3,7 @@ import yaml
 
 from gisila.dev.plan import find_module_folder, make_plan
 from gisila.validation.manifests import load_manifests
-from tests.support.manifests import manifest
+from testbed.manifests import manifest
 
 
 @pytest.mark.parametrize(

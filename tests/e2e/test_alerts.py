@@ -9,12 +9,12 @@ import pytest
 import yaml
 
 from gisila import Schedule
-from tests.support.command import GISILA, clean_environment
+from testbed.command import GISILA, clean_environment
+from testbed.redis_server import free_port
+from testbed.tools import ROOT, tool
+from testbed.waiting import eventually_sync
 from tests.support.desk import Desk
 from tests.support.metrics import Scrape
-from tests.support.redis_server import free_port
-from tests.support.tools import ROOT, tool
-from tests.support.waiting import eventually_sync
 from tests.support.workers import WorkerProcess
 
 CHART = ROOT / "charts/gisila-operator"

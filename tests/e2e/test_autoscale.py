@@ -3,11 +3,11 @@
 import time
 
 from gisila.store.workers import leases
-from tests.e2e.autoscaled import AUTOSCALE, SMALL, apply_pool, status_of, wait_for_pods, wait_for_zero
-from tests.e2e.support import eventually, workers_of
-from tests.support.manifests import manifest
+from testbed.autoscaled import AUTOSCALE, SMALL, apply_pool, status_of, wait_for_pods, wait_for_zero
+from testbed.manifests import manifest
+from testbed.pods import eventually, workers_of
+from testbed.tools import ROOT
 from tests.support.pages import blocks
-from tests.support.tools import ROOT
 
 
 def sizes_of(cluster):

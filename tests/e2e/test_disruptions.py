@@ -3,7 +3,8 @@
 from collections import Counter
 from itertools import pairwise
 
-from tests.e2e.support import (
+from testbed.manifests import manifest
+from testbed.pods import (
     PATIENCE,
     eventually,
     output_of,
@@ -13,7 +14,6 @@ from tests.e2e.support import (
     wait_until_ready,
     workers_of,
 )
-from tests.support.manifests import manifest
 
 # Sends numbered tasks until told to stop, then prints the numbers that Redis accepted.
 NUMBERED_TASKS = """

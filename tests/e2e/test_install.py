@@ -7,8 +7,8 @@ import sys
 import pytest
 import requests
 
+from testbed.tools import ROOT
 from tests.support.dev import Dev
-from tests.support.tools import ROOT
 
 pytestmark = pytest.mark.timeout(600)
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.e2e.support import eventually, output_of, pods_of, probe_pool, start_producer, wait_until_ready
-from tests.support.manifests import manifest
+from testbed.manifests import manifest
+from testbed.pods import eventually, output_of, pods_of, probe_pool, start_producer, wait_until_ready
 
 RESULTS, RESULT_SIZE = 3000, 300_000
 

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.e2e.support import PATIENCE, eventually, pods_of, probe_pool, wait_until_ready, workers_of
-from tests.support.manifests import manifest
-from tests.support.operator_process import install_chart
+from testbed.manifests import manifest
+from testbed.operator_process import install_chart
+from testbed.pods import PATIENCE, eventually, pods_of, probe_pool, wait_until_ready, workers_of
 
 WAIT = ["--wait", f"--timeout={PATIENCE}s"]
 

@@ -9,10 +9,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from gisila import GisilaQueue, Schedule
-from tests.support.command import GISILA, clean_environment
+from testbed.command import GISILA, clean_environment
+from testbed.redis_server import RedisServer, free_port, is_listening
+from testbed.waiting import eventually_sync
 from tests.support.desk import HOSTILE, Desk
-from tests.support.redis_server import RedisServer, free_port, is_listening
-from tests.support.waiting import eventually_sync
 
 SECTIONS = {
     "Workers": "No worker is running",

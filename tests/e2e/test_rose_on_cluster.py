@@ -4,9 +4,9 @@ import json
 
 import requests
 
-from tests.e2e.support import eventually, forwarded, pods_of
+from testbed.operator_process import secret_data
+from testbed.pods import eventually, forwarded, pods_of
 from tests.support.metrics import Scrape
-from tests.support.operator_process import secret_data
 
 
 def test_the_dashboard_and_the_commands_in_a_beat_pod_work_on_the_same_queue(cluster, producer):

@@ -7,9 +7,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.e2e.support import PATIENCE, SHOP, eventually, output_of, start_producer, wait_until_ready, workers_of
-from tests.support.cluster import Refused
-from tests.support.manifests import manifest
+from testbed.cluster import Refused
+from testbed.manifests import manifest
+from testbed.pods import PATIENCE, SHOP, eventually, output_of, start_producer, wait_until_ready, workers_of
 
 MANIFESTS = ["-f", SHOP / "shop.yaml", "-f", SHOP / "schedule.yaml"]
 

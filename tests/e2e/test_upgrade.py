@@ -9,7 +9,9 @@ from itertools import pairwise
 
 import pytest
 
-from tests.e2e.support import (
+from testbed.manifests import manifest
+from testbed.operator_process import CHART, install_chart
+from testbed.pods import (
     PATIENCE,
     eventually,
     output_of,
@@ -18,9 +20,7 @@ from tests.e2e.support import (
     start_producer,
     wait_until_ready,
 )
-from tests.support.manifests import manifest
-from tests.support.operator_process import CHART, install_chart
-from tests.support.tools import ROOT, tool
+from testbed.tools import ROOT, tool
 
 FORMER_CHART = ROOT / ".tools/format-1/charts/gisila-operator"  # see the Makefile
 WAIT = ["--wait", f"--timeout={PATIENCE}s"]

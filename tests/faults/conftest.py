@@ -2,10 +2,10 @@ from contextlib import ExitStack
 
 import pytest
 
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import DURABLE
 from tests.faults.rig import Rig
 from tests.support.fault_proxy import FaultProxy
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import DURABLE
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 from gisila import Beat, GisilaQueue, Schedule
 from gisila.store.tasks.demand import read_demand
+from testbed.redis_setups import ask
+from testbed.tools import ROOT
+from testbed.waiting import eventually
 from tests.beat.support import beating
-from tests.support.redis_setups import ask
-from tests.support.tools import ROOT
-from tests.support.waiting import eventually
 
 NAMESPACE = "shop"
 PERIOD = 0.2

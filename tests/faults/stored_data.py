@@ -16,8 +16,8 @@ from pathlib import Path
 import gisila
 from gisila import Beat, BeatEntry, GisilaQueue, RateLimit, Schedule, StoreFull, chain, chord, group
 from gisila.beat import MirroredBeat
-from gisila.entry import MirroredEntry
-from gisila.instants import to_epoch_ms
+from gisila.protocol.transitions import WAITS
+from gisila.schedules.entry import MirroredEntry
 from gisila.store import health
 from gisila.store.history.samples import take_samples
 from gisila.store.schedules import mirror as schedules_mirror
@@ -25,12 +25,12 @@ from gisila.store.schedules import schedules
 from gisila.store.tasks import control, results
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery
-from gisila.transition import WAITS
+from gisila.times import to_epoch_ms
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import client_of
+from testbed.waiting import eventually
 from tests.store.actors import Claimer, outgoing
 from tests.support.recording import alone
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import client_of
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 FOLDER = Path(__file__).with_name("formats")

@@ -8,10 +8,10 @@ from gisila import chord
 from gisila.errors import StoreDenied
 from gisila.store.connection.rights import rights_check
 from gisila.store.health import read_health
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import RELEASES, ask, release
+from testbed.tools import ROOT
 from tests.faults.rig import documented_user
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import RELEASES, ask, release
-from tests.support.tools import ROOT
 from tests.support.workers import running
 
 

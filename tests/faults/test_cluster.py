@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from gisila.errors import StoreUnavailable
-from tests.support.redis_setups import RedisCluster, ask
-from tests.support.waiting import eventually
+from testbed.redis_setups import RedisCluster, ask
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 BATCH = [(number,) for number in range(10_000)]

@@ -9,9 +9,9 @@ import pytest
 
 from gisila import GisilaQueue
 from gisila.errors import StoreDenied, StoreUnavailable
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import Authority, ask, tls_server
-from tests.support.waiting import eventually
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import Authority, ask, tls_server
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 

@@ -19,11 +19,11 @@ from gisila.store.schedules import schedules
 from gisila.store.tasks import control, dead
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers import catalog, leases
+from testbed.command import gisila as command
+from testbed.redis_setups import client_of
+from testbed.waiting import eventually
 from tests.faults.stored_data import FOLDER, WRITTEN_AT, code_beat, dump, load, shop
-from tests.support.command import gisila as command
 from tests.support.recording import alone
-from tests.support.redis_setups import client_of
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 DUMPS = {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in FOLDER.glob("*.json")}

@@ -12,25 +12,24 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from gisila import outcomes
 from gisila.errors import LeaseLost, StoreFull
-from gisila.ids import new_task_id
-from gisila.message import Failure, Payload, encode
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Failure, Payload, encode
+from gisila.protocol.transitions import Destination
+from gisila.protocol.workflow import JOIN_TASK, Fork, Step, messages_of
 from gisila.store import Store
 from gisila.store.tasks import control, dead
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery
 from gisila.store.tasks.results import inspect_task
 from gisila.store.tidy import tidy
-from gisila.transition import Destination
-from gisila.workflow import JOIN_TASK, Fork, Step, messages_of
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import RELEASES, client_of, release
 from tests.faults.model import Model, Task
 from tests.faults.rig import NAMESPACE, documented_user
 from tests.store.actors import Claimer, Clock, ids, outgoing
 from tests.support.leaks import leaks
 from tests.support.recording import alone, record_calls
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import RELEASES, client_of, release
 
 QUEUES, NAMES = ("high", "low"), ("t", "u")
 LEASE, HOUR = 1000, 3_600_000
@@ -190,20 +189,20 @@ class StoreAgainstModel(RuleBasedStateMachine):
         for task_id, ending in ended:
             claimed = self.claims.pop(task_id)
             if ending == "retry":
-                transitions.append(outcomes.retried(claimed, Failure("Flaky", ""), 400))
+                transitions.append(transitions.retried(claimed, Failure("Flaky", ""), 400))
                 model.put_back(task_id, now + 400)
             elif ending == "return":
-                transitions.append(outcomes.returned(claimed))
+                transitions.append(transitions.returned(claimed))
                 model.put_back(task_id, now)
             elif ending == "fail":
-                transitions.append(outcomes.failed(claimed, "failed", Failure("Boom", task_id[:1]), 24 * HOUR))
+                transitions.append(transitions.failed(claimed, "failed", Failure("Boom", task_id[:1]), 24 * HOUR))
                 model.fail(task_id)
             elif ending == "revoke":
-                transitions.append(outcomes.revoked(claimed, Failure("Revoked", ""), HOUR))
+                transitions.append(transitions.revoked(claimed, Failure("Revoked", ""), HOUR))
                 model.end(task_id, "revoked")
             else:
                 if any(getattr(claimed.message, name) for name in ("next", "fork", "group", "size", "dedupe")):
-                    transitions.append(outcomes.succeeded(claimed, b"7", HOUR))
+                    transitions.append(transitions.succeeded(claimed, b"7", HOUR))
                 else:
                     succeeded.append(claimed)
                 model.succeed(task_id, now)
@@ -334,7 +333,7 @@ class StoreAgainstModel(RuleBasedStateMachine):
                     task.is_dead,
                 )
             else:
-                assert (found.state, found.message) == (model.outcomes.get(found.id, "pending"), None)
+                assert (found.state, found.message) == (model.transitions.get(found.id, "pending"), None)
 
     def _states_of(self, task_id):
         task = self.model.tasks[task_id]

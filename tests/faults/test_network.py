@@ -8,11 +8,11 @@ import pytest
 from gisila import chain, chord
 from gisila.errors import StoreFull, StoreUnavailable, TaskFailed
 from gisila.store.request import Script
+from testbed.redis_server import RedisServer, free_port
+from testbed.redis_setups import ask
+from testbed.waiting import eventually
 from tests.store.actors import Claimer, put
 from tests.support.fault_proxy import FaultProxy
-from tests.support.redis_server import RedisServer, free_port
-from tests.support.redis_setups import ask
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 SCRIPTS = ("tasks/enqueue", "workers/exchange", "tasks/purge")

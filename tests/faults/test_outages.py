@@ -10,9 +10,9 @@ from gisila.errors import StoreFull, StoreUnavailable
 from gisila.store.memory import read_memory
 from gisila.store.workers.leases import list_workers
 from gisila.worker import health
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import ask, release
-from tests.support.waiting import eventually
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import ask, release
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 LEASE = 1.5
@@ -76,7 +76,7 @@ async def test_a_worker_is_healthy_when_busy_not_ready_without_redis_and_not_liv
         await eventually(lambda: worker.why_not_ready() is None)
 
         monkeypatch.setattr(health, "STUCK_SECONDS", 1.5)
-        monkeypatch.setattr(worker.shift.fetcher, "_exchange", lambda *_: asyncio.Event().wait())
+        monkeypatch.setattr(worker.session.fetcher, "_exchange", lambda *_: asyncio.Event().wait())
         assert "no progress" in await eventually(worker.why_not_live)
         worker.drain(0)
 

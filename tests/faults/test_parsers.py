@@ -9,15 +9,15 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from gisila.durations import LONGEST_SECONDS, format_duration, parse_duration
 from gisila.errors import FormatException
-from gisila.message import Message, Payload, header_of, new_id
+from gisila.protocol.message import Message, Payload, header_of, new_id
+from gisila.protocol.transitions import Destination
 from gisila.store.connection.endpoint import Address, Endpoint, parse_url
 from gisila.store.tasks import dead
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import Delivery
-from gisila.transition import Destination
-from tests.support.waiting import eventually
+from gisila.times import LONGEST_SECONDS, format_duration, parse_duration
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 

@@ -10,10 +10,10 @@ import pytest
 
 from gisila import GisilaQueue
 from gisila.store.workers.leases import list_workers
+from testbed.redis_server import free_port
+from testbed.waiting import eventually_sync
 from tests.chaos import ledger
 from tests.chaos.fleet import NAMESPACE, WORKER, Fleet
-from tests.support.redis_server import free_port
-from tests.support.waiting import eventually_sync
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ import pytest
 from redis import ResponseError
 
 from gisila.errors import StoreDenied, StoreError, StoreUnavailable
-from tests.support.redis_setups import Sentinels
-from tests.support.waiting import eventually
+from testbed.redis_setups import Sentinels
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 

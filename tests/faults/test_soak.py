@@ -12,11 +12,11 @@ import pytest
 from gisila import GisilaQueue
 from gisila.store.tasks import dead
 from gisila.store.tasks.usage import read_usage
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import RELEASES, client_of, release
+from testbed.waiting import eventually
 from tests.faults.rig import NAMESPACE, documented_user
 from tests.support.leaks import leaks
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import RELEASES, client_of, release
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 TIMES = 20

@@ -2,7 +2,7 @@ import re
 import subprocess
 import sys
 
-from tests.support.command import clean_environment
+from testbed.command import clean_environment
 from tests.support.workers import WorkerProcess
 
 PROJECT = {

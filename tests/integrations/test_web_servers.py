@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.command import clean_environment
-from tests.support.redis_server import free_port, is_listening
-from tests.support.waiting import eventually_sync
+from testbed.command import clean_environment
+from testbed.redis_server import free_port, is_listening
+from testbed.waiting import eventually_sync
 from tests.support.workers import WorkerProcess
 
 SERVERS = {

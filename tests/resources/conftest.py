@@ -1,7 +1,7 @@
 import pytest
 import requests
 
-from tests.support.tools import ROOT
+from testbed.tools import ROOT
 
 
 @pytest.fixture(scope="session")

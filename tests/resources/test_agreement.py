@@ -9,8 +9,8 @@ from gisila.resources import KINDS
 from gisila.resources.schema import schema_of
 from gisila.validation.admission import admit
 from gisila.validation.manifests import load_manifests
-from tests.support.cluster import Refused
-from tests.support.manifests import manifest
+from testbed.cluster import Refused
+from testbed.manifests import manifest
 
 pytestmark = pytest.mark.xdist_group("api_server")
 

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from gisila.resources import KINDS
-from tests.support.cluster import Refused
-from tests.support.manifests import manifest
+from testbed.cluster import Refused
+from testbed.manifests import manifest
 
 pytestmark = pytest.mark.xdist_group("api_server")
 

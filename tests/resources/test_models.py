@@ -2,9 +2,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gisila.entry import Recorded
 from gisila.resources import KINDS, PoolResource, QueueResource, ScheduleResource, SpecError
-from tests.support.manifests import manifest
+from gisila.schedules.entry import Recorded
+from testbed.manifests import manifest
 
 STORED = {"uid": "u-1", "generation": 3, "resourceVersion": "812", "creationTimestamp": "2030-01-01T12:00:00Z"}
 

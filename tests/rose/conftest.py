@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from gisila.rose.server import serve_rose
-from gisila.rose.settings import Settings
+from gisila.rose.settings import RoseSettings
 from tests.rose.support import Visitor
 from tests.support.desk import Desk
 
@@ -18,7 +18,7 @@ def serve(desk):
     with ExitStack() as stack:
 
         def serve(store=desk.store, **settings):
-            return Visitor(stack.enter_context(serve_rose(store, Settings(port=0, **settings))))
+            return Visitor(stack.enter_context(serve_rose(store, RoseSettings(port=0, **settings))))
 
         yield serve
 

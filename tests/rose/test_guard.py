@@ -3,7 +3,7 @@ import pytest
 from gisila.errors import ArgumentError
 from gisila.rose.actions import ACTIONS
 from gisila.rose.server import CannotListen, serve_rose
-from gisila.rose.settings import Settings
+from gisila.rose.settings import RoseSettings
 from tests.rose.support import PAGES
 
 PASSWORD = "correct: horse ünd battery"
@@ -13,8 +13,8 @@ FIRE = {"task": "math.add", "args": "[1]"}
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "192.0.2.1", "rose.example.com", "localhost.example.com"])
 def test_only_loopback_does_without_a_password(host):
     with pytest.raises(ArgumentError, match="GISILA_ROSE_PASSWORD"):
-        Settings(host=host)
-    assert PASSWORD not in repr(Settings(host=host, password=PASSWORD))
+        RoseSettings(host=host)
+    assert PASSWORD not in repr(RoseSettings(host=host, password=PASSWORD))
 
 
 def test_the_password_covers_pages_files_and_actions(serve, desk):
@@ -82,6 +82,6 @@ def test_a_port_that_is_taken_is_named(rose, desk):
     port = int(rose.url.strip("/").rpartition(":")[2])
     with (
         pytest.raises(CannotListen, match=f"port {port}: Address already in use$"),
-        serve_rose(desk.store, Settings(port=port)),
+        serve_rose(desk.store, RoseSettings(port=port)),
     ):
         pass

@@ -6,16 +6,16 @@ from datetime import UTC, datetime
 import pytest
 
 from gisila import Beat, Schedule
-from gisila.operating.timetable import read_entries
+from gisila.monitoring.timetable import read_entries
 from gisila.rose.timeline import track_of
 from gisila.store import Store
 from gisila.store.schedules.schedules import find_schedule, read_clock
+from testbed.redis_server import free_port
+from testbed.tools import ROOT
+from testbed.waiting import eventually_sync
 from tests.rose.support import PAGES, Visitor
 from tests.support.desk import HOSTILE
 from tests.support.dev import Dev
-from tests.support.redis_server import free_port
-from tests.support.tools import ROOT
-from tests.support.waiting import eventually_sync
 
 
 def test_every_page_and_link_works_and_shows_users_text_as_text(rose, desk, raw_redis, namespace):
@@ -146,7 +146,7 @@ async def test_a_schedule_in_code_is_shown_and_paused_apart_from_a_resource_of_t
 
 def test_a_redis_that_is_away_is_named_without_its_password(serve):
     port = free_port()
-    rose = serve(Store.connect(f"redis://:hunter2@127.0.0.1:{port}/0", patience=0.05), read_only=True)
+    rose = serve(Store.connect(f"redis://:hunter2@127.0.0.1:{port}/0", timeout=0.05), read_only=True)
 
     page = rose.get()
     assert (page.status_code, f"127.0.0.1:{port}" in page.text, "hunter2" in page.text) == (503, True, False)

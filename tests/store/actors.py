@@ -1,16 +1,15 @@
 """A producer and a worker reduced to their calls on the store, with a clock that the test moves."""
 
-from gisila import outcomes
-from gisila.ids import new_task_id
-from gisila.message import Failure, Payload, decode_record, encode, header_of, new_id
-from gisila.outcomes import Claimed
+from gisila.protocol import transitions
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Failure, Payload, decode_record, encode, header_of, new_id
+from gisila.protocol.transitions import Claimed, Destination, Extras
 from gisila.store.request import Request
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import Delivery
 from gisila.store.tasks.results import inspect_task
 from gisila.store.workers import leases
 from gisila.store.workers.exchange import Finished, Plan, Success, exchange
-from gisila.transition import Destination, Extras
 from tests.support.recording import alone
 
 START = 1_800_000_000_000
@@ -86,7 +85,7 @@ class Claimer:
         self.take(0, transitions=transitions)
 
     def fail(self, claimed, failure=FAILURE, ttl=60_000):
-        self.settle(*(outcomes.failed(each, "failed", failure, ttl) for each in claimed))
+        self.settle(*(transitions.failed(each, "failed", failure, ttl) for each in claimed))
 
     def renew(self, number=1, counters=None):
         return self.store.run_sync(leases.renew(self.id, number, leases.Activity(), counters or {}))

@@ -1,8 +1,8 @@
 import pytest
 
 from gisila.store import Store
-from tests.support.redis_server import RedisServer
-from tests.support.redis_setups import release
+from testbed.redis_server import RedisServer
+from testbed.redis_setups import release
 
 
 @pytest.fixture(scope="session", params=["redis-8", "redis-6.2", "valkey", "embedded"])

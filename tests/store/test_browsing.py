@@ -3,18 +3,18 @@
 from datetime import UTC, datetime
 
 from gisila import BeatEntry, GisilaQueue, Schedule
-from gisila.entry import MirroredEntry
-from gisila.operating.status import read_status
-from gisila.operating.tasks import read_details
+from gisila.monitoring.status import read_status
+from gisila.monitoring.tasks import read_details
+from gisila.schedules.entry import MirroredEntry
 from gisila.store.history import runs, samples
 from gisila.store.schedules.browse import failing_schedules
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.tasks import browse, dead
 from gisila.store.tasks.demand import read_demand
+from testbed.waiting import eventually_sync
 from tests.store.actors import Claimer, put
 from tests.support.desk import Desk
 from tests.support.recording import record_calls
-from tests.support.waiting import eventually_sync
 
 
 def test_a_namespace_can_be_looked_into(store):

@@ -1,8 +1,8 @@
 import threading
 import time
 
-from gisila import outcomes
-from gisila.message import Failure, Payload, encode
+from gisila.protocol import transitions
+from gisila.protocol.message import Failure, Payload, encode
 from gisila.store.tasks import control, results
 from gisila.store.tasks.enqueue import Delivery
 from gisila.store.workers import catalog
@@ -31,7 +31,7 @@ def test_a_payload_comes_back_byte_for_byte(store):
     send(store, outgoing(args))
     worker = Claimer(store)
     [first] = worker.take(1)
-    [again] = worker.take(1, transitions=[outcomes.retried(first, Failure("E", ""), 0)])
+    [again] = worker.take(1, transitions=[transitions.retried(first, Failure("E", ""), 0)])
     assert again.raw.endswith(b"\n\n" + encode(Payload(args)))
 
 
@@ -94,7 +94,7 @@ def test_a_resent_exchange_changes_nothing_and_lists_what_is_held(store):
     put(store, 3)
     worker = Claimer(store)
     [first] = worker.take(1)
-    retry = [outcomes.retried(first, Failure("E", ""), 0)]
+    retry = [transitions.retried(first, Failure("E", ""), 0)]
     lost = worker.take(3, transitions=retry)
     assert sorted(ids(worker.take(3, transitions=retry, resend=True))) == sorted(ids(lost))
     assert worker.claim.lists_all
@@ -107,9 +107,9 @@ def test_a_dedupe_key_is_held_until_the_final_outcome(store):
 
     first, worker = call(), Claimer(store)
     [claimed] = worker.take(5)
-    [claimed] = worker.take(5, transitions=[outcomes.retried(claimed, Failure("E", ""), 0)])
+    [claimed] = worker.take(5, transitions=[transitions.retried(claimed, Failure("E", ""), 0)])
     assert call() == first
-    worker.settle(outcomes.succeeded(claimed, b"1", 0))
+    worker.settle(transitions.succeeded(claimed, b"1", 0))
     assert call() != first
 
 

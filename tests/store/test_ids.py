@@ -2,19 +2,19 @@
 
 import pytest
 
-from gisila import outcomes
-from gisila.ids import new_task_id
-from gisila.message import Payload, encode
+from gisila.protocol import transitions
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Payload, encode
+from gisila.protocol.transitions import Destination
+from gisila.protocol.workflow import Step, messages_of
 from gisila.store.tasks import control, dead
 from gisila.store.tasks.enqueue import Delivery
 from gisila.store.tasks.results import inspect_task
-from gisila.transition import Destination
-from gisila.workflow import Step, messages_of
 from tests.store.actors import FAILURE, Claimer, demand, ids, outgoing, payloads, put, send, state
 
 
 def succeed(worker, count=1):
-    worker.settle(*(outcomes.succeeded(each, b"7", 60_000) for each in worker.take(count)))
+    worker.settle(*(transitions.succeeded(each, b"7", 60_000) for each in worker.take(count)))
 
 
 def test_an_id_that_is_twice_in_one_batch_is_one_task(store):

@@ -2,12 +2,12 @@
 
 import pytest
 
-from gisila import outcomes
-from gisila.message import UNREADABLE, Failure, decode_record, encode
+from gisila.protocol import transitions
+from gisila.protocol.message import UNREADABLE, Failure, decode_record, encode
+from gisila.protocol.transitions import Transition
 from gisila.store.tasks import browse, control, dead
 from gisila.store.tasks.results import inspect_task, watch
 from gisila.store.workers.exchange import Finished, Gate, exchange
-from gisila.transition import Transition
 from tests.store.actors import START, Claimer, Clock, command, demand, ids, payloads, put
 
 FLAKY = Failure("Flaky", "")
@@ -32,7 +32,7 @@ def test_it_keeps_its_place_and_its_stamps(store, kwargs):
         (sent[2], kwargs, START, START + 500),
     ]
     assert {each.raw for each in worker.take(10, resend=True)} == {each.raw for each in claimed}
-    worker.take(0, succeeded=claimed[:2], transitions=[outcomes.succeeded(claimed[2], b"7", 0)])
+    worker.take(0, succeeded=claimed[:2], transitions=[transitions.succeeded(claimed[2], b"7", 0)])
     assert not payloads(store)
 
 
@@ -49,8 +49,8 @@ def _keep_and_crash(worker, claimed):
 
 
 WAYS_BACK = {
-    "returned": (lambda worker, claimed: worker.settle(outcomes.returned(claimed)), (0, 1)),
-    "retried": (lambda worker, claimed: worker.settle(outcomes.retried(claimed, FLAKY, 0)), (1, 1)),
+    "returned": (lambda worker, claimed: worker.settle(transitions.returned(claimed)), (0, 1)),
+    "retried": (lambda worker, claimed: worker.settle(transitions.retried(claimed, FLAKY, 0)), (1, 1)),
     "seized": (lambda worker, _: worker.recover(only_if_expired=False), (0, 2)),
     "kept, then seized": (_keep_and_crash, (0, 2)),
     "replayed": (_fail_and_replay, (0, 1)),
@@ -109,7 +109,7 @@ def test_a_claim_takes_a_few_megabytes_and_leaves_the_rest_in_order(store):
 def test_large_results_are_read_a_few_megabytes_at_a_time(store):
     worker, sent = Claimer(store), put(store, 6)
     values = [encode("x" * 1_500_000)] * 5 + [b"1"]
-    worker.settle(*map(outcomes.succeeded, worker.take(6), values, [60_000] * 6))
+    worker.settle(*map(transitions.succeeded, worker.take(6), values, [60_000] * 6))
     reply = store.run_sync(watch("inbox", sent))
     assert [bool(reply[each]) for each in sent] == [True, True, True, False, False, True]
     assert store.run_sync(watch("inbox", [])) == {}

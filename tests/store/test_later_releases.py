@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from gisila import outcomes
-from gisila.ids import new_task_id
-from gisila.message import Payload, encode
+from gisila.protocol import transitions
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Payload, encode
+from gisila.protocol.transitions import Destination, Transition
+from gisila.protocol.workflow import Step, messages_of
 from gisila.store.tasks import dead
 from gisila.store.tasks.enqueue import Delivery
 from gisila.store.workers.exchange import Gate
-from gisila.transition import Destination, Transition
-from gisila.workflow import Step, messages_of
 from tests.store.actors import FAILURE, Claimer, Clock, command, outgoing, put, send
 
 # Each kind of value that a header may have.
@@ -56,7 +56,7 @@ def _replay_under_another_id(worker, claimed):
 
 def _hold(worker, claimed):
     worker.plan.gates = {"t": Gate(permits=0)}
-    assert worker.take(1, transitions=[outcomes.returned(claimed)]) == []
+    assert worker.take(1, transitions=[transitions.returned(claimed)]) == []
 
 
 def _mark_and_crash(worker, claimed):
@@ -65,11 +65,11 @@ def _mark_and_crash(worker, claimed):
 
 
 WAYS_BACK = {
-    "retry": lambda worker, claimed: worker.settle(outcomes.retried(claimed, FAILURE, 0)),
-    "retry with a delay": lambda worker, claimed: worker.settle(outcomes.retried(claimed, FAILURE, 500)),
-    "postponed": lambda worker, claimed: worker.settle(outcomes.postponed(claimed, "unknown", 1, 500)),
-    "crashed child": lambda worker, claimed: worker.settle(outcomes.crashed(claimed, "killed")),
-    "never started": lambda worker, claimed: worker.settle(outcomes.returned(claimed)),
+    "retry": lambda worker, claimed: worker.settle(transitions.retried(claimed, FAILURE, 0)),
+    "retry with a delay": lambda worker, claimed: worker.settle(transitions.retried(claimed, FAILURE, 500)),
+    "postponed": lambda worker, claimed: worker.settle(transitions.postponed(claimed, "unknown", 1, 500)),
+    "crashed child": lambda worker, claimed: worker.settle(transitions.crashed(claimed, "killed")),
+    "never started": lambda worker, claimed: worker.settle(transitions.returned(claimed)),
     "hand-back": lambda worker, _: worker.recover(only_if_expired=False, is_crash=False),
     "lease recovery": lambda worker, _: worker.recover(),
     "run alone": _mark_and_crash,
@@ -96,5 +96,5 @@ def test_an_unknown_field_survives_while_a_step_waits_is_blocked_and_starts(stor
     store.run_sync(Delivery(messages_of([first, second], Destination("q", "t"))).send())
     worker = Claimer(store)
     _replay(worker, *worker.take(1))
-    [claimed] = worker.take(1, transitions=[outcomes.succeeded(*worker.take(1), b"7", 0)])
+    [claimed] = worker.take(1, transitions=[transitions.succeeded(*worker.take(1), b"7", 0)])
     assert (claimed.message.id, later_fields(claimed.raw), claimed.message.args) == (second.id, UNCHANGED, [7, text])

@@ -1,7 +1,7 @@
 import pytest
 
-from gisila import outcomes
 from gisila.errors import LeaseLost
+from gisila.protocol import transitions
 from gisila.store.tasks import control
 from gisila.store.workers import leases
 from tests.store.actors import Claimer, Clock, demand, ids, put, state
@@ -57,7 +57,7 @@ def test_a_transition_for_a_message_that_is_not_held_does_nothing(store):
     put(store)
     holder, other = Claimer(store), Claimer(store)
     [claimed] = holder.take(1)
-    other.settle(outcomes.returned(claimed))
+    other.settle(transitions.returned(claimed))
     assert demand(store).ready == 0
 
 

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 
 from gisila import BeatEntry, Schedule, TaskContext
 from gisila.beat import MirroredBeat
-from gisila.entry import MirroredEntry
+from gisila.schedules.entry import MirroredEntry
 from gisila.store.history.runs import read_run
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 from gisila.store.workers.leases import Cause, Identity, list_workers, recover, register
+from testbed.waiting import eventually_sync
 from tests.beat.support import beating
-from tests.support.waiting import eventually_sync
 from tests.support.workers import running
 
 HOSTILE = '<img src=x onerror="document.title=1"></pre>[bold red]\x1b[2J\u202e{{ 7 * 7 }}'

@@ -5,8 +5,8 @@ import signal
 import subprocess
 import threading
 
-from tests.support.command import GISILA, clean_environment
-from tests.support.waiting import eventually_sync
+from testbed.command import GISILA, clean_environment
+from testbed.waiting import eventually_sync
 
 
 class Dev:

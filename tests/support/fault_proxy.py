@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tests.support.redis_server import free_port
+from testbed.redis_server import free_port
 
 
 @dataclass

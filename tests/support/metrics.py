@@ -3,8 +3,8 @@
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.support.redis_server import is_listening
-from tests.support.waiting import eventually_sync
+from testbed.redis_server import is_listening
+from testbed.waiting import eventually_sync
 
 
 class Scrape:

@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 from contextlib import asynccontextmanager
 
-from tests.support.command import GISILA, clean_environment
+from testbed.command import GISILA, clean_environment
 
 
 @asynccontextmanager

@@ -18,7 +18,7 @@ from gisila import (
     Task,
     TaskRef,
 )
-from gisila.durations import format_duration, parse_duration
+from gisila.times import format_duration, parse_duration
 
 
 async def handler():

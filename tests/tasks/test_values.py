@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
-from gisila.message import decode_message, encode
+from gisila.protocol.message import decode_message, encode
 from gisila.store.tasks.demand import read_demand
 from tests.support.workers import running
 

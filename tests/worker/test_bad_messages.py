@@ -4,13 +4,13 @@ import pytest
 import redis
 
 from gisila import ArgumentError, GisilaQueue, TaskFailed
-from gisila.message import decode_header, header_of
+from gisila.protocol.message import decode_header, header_of
+from gisila.protocol.transitions import Destination
 from gisila.store.workers.exchange import Finished, Gate, exchange, interrupt
 from gisila.testing import Harness
-from gisila.transition import Destination
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually
 from tests.store.actors import Claimer, Clock, demand, send
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 ID = b"0123456789abcdef" * 2
@@ -130,13 +130,13 @@ async def test_a_claim_too_large_to_list_again_after_a_lost_reply_still_runs_onc
         await eventually(lambda: worker.why_not_ready() is None)
         # Nothing is awaited here, so the worker does not hear of what is claimed in its name.
         unheard = Claimer(app.store, ["default"])
-        unheard.id, unheard.sequence = worker.shift.worker_id, worker.shift.fetcher._sequence + 10
+        unheard.id, unheard.sequence = worker.session.worker_id, worker.session.fetcher._sequence + 10
         unheard.take(0)
         app.store.run_sync(interrupt(unheard.id))
         sent = task.delay_many_sync([(number, "x" * 3_000_000) for number in range(5)])
         while demand(app.store, "default").ready:
             unheard.take(5)
-        worker.shift.fetcher._sequence = unheard.sequence + 5
+        worker.session.fetcher._sequence = unheard.sequence + 5
         await eventually(lambda: len(runs) == 5)
         held.set()
         await asyncio.gather(*[each.get(30) for each in sent])

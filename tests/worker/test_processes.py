@@ -11,9 +11,9 @@ import pytest
 from gisila import TaskFailed, TaskRevoked
 from gisila.store import Store
 from gisila.store.workers import leases
-from tests.support.command import clean_environment
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually_sync
+from testbed.command import clean_environment
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually_sync
 from tests.support.workers import WorkerProcess
 
 

@@ -10,8 +10,8 @@ from gisila.store.tasks.demand import read_demand
 from gisila.testing import Harness
 from gisila.worker import health
 from gisila.worker.worker import WorkerWedged
-from tests.support.redis_server import RedisServer
-from tests.support.waiting import eventually
+from testbed.redis_server import RedisServer
+from testbed.waiting import eventually
 from tests.support.workers import running
 
 

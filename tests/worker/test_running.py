@@ -9,8 +9,8 @@ import pytest
 
 from gisila import ArgumentError, GisilaQueue, TaskContext, TaskFailed, TaskRevoked
 from gisila.store.tasks.demand import read_demand
+from testbed.waiting import eventually
 from tests.support.recording import record_calls
-from tests.support.waiting import eventually
 from tests.support.workers import running
 
 
@@ -216,7 +216,7 @@ async def test_what_cannot_finish_is_handed_back_without_spending_a_retry(app, h
     sent = await task.delay()
     worker = app.worker(drain_timeout=0.05)
     working = asyncio.create_task(worker.run())
-    await eventually(lambda: worker.shift and worker.shift.slots.running)
+    await eventually(lambda: worker.session and worker.session.executor.running)
     working.cancel() if how == "cancel" else worker.drain()
     await asyncio.wait([working])
     assert (cleaned, await sent.state()) == ([True], "pending")

@@ -3,8 +3,8 @@
 from redis import exceptions
 
 from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreDenied, StoreError, StoreFull, StoreUnavailable
+from gisila.store.connection.discovery import Fault
 from gisila.store.connection.endpoint import Endpoint
-from gisila.store.connection.locator import Fault
 from gisila.store.tasks.usage import decode_usage
 
 _PASSING_ERRORS = (
@@ -69,7 +69,7 @@ def explain_refusal(fault: Fault, endpoint: Endpoint, prefix: str) -> StoreError
     return StoreError(f"{who} answered: {text}")
 
 
-def explain_silence(fault: Fault, endpoint: Endpoint, patience: float) -> StoreUnavailable:
+def explain_silence(fault: Fault, endpoint: Endpoint, timeout: float) -> StoreUnavailable:
     server, error = fault
     cause = str(error) or "timed out"
     if isinstance(error, exceptions.AskError | exceptions.TryAgainError):
@@ -78,7 +78,7 @@ def explain_silence(fault: Fault, endpoint: Endpoint, patience: float) -> StoreU
         cause = f"the sentinel at {server.address}: {cause}"
     if not endpoint.tls and ("reset by peer" in cause or "closed by server" in cause):
         cause += " (if it expects TLS, start the URL with rediss)"
-    return StoreUnavailable(f"no answer from {endpoint} within {patience:g} s: {cause}")
+    return StoreUnavailable(f"no answer from {endpoint} within {timeout:g} s: {cause}")
 
 
 def _login_hint(endpoint: Endpoint, is_sentinel: bool) -> str:

@@ -8,8 +8,8 @@ from redis.exceptions import NoScriptError
 
 from gisila.errors import StoreDenied, StoreError
 from gisila.store.connection import diagnosis
+from gisila.store.connection.discovery import Discovery, Fault, Server, Trip, Trips
 from gisila.store.connection.endpoint import Endpoint
-from gisila.store.connection.locator import Fault, Locator, Server, Trip, Trips
 from gisila.store.connection.rights import rights_check
 from gisila.store.request import Argument, Op, Request, T
 
@@ -19,22 +19,22 @@ _LONGEST_PAUSE = 0.25
 
 
 class Dispatcher:
-    def __init__(self, endpoint: Endpoint, namespace: str, patience: float) -> None:
+    def __init__(self, endpoint: Endpoint, namespace: str, timeout: float) -> None:
         self.endpoint = endpoint
-        self.patience = patience
+        self.timeout = timeout
         self.clock: Callable[[], int] | None = None
         self._prefix = f"{{{namespace}}}:"
         # The second key never exists. While a Cluster moves the slot, Redis therefore answers TRYAGAIN,
         # and a script never meets a namespace that is half on another node.
         self._keys = (2, f"{self._prefix}format", f"{self._prefix}absent")
-        self._locator = Locator(endpoint)
+        self._discovery = Discovery(endpoint)
         self._doubts_rights = endpoint.username is not None
 
     def trips(self, op: Op[T]) -> Trips[T]:
         try:
             request = next(op)
             while True:
-                deadline = time.monotonic() + self.patience
+                deadline = time.monotonic() + self.timeout
                 try:
                     if self._doubts_rights:
                         yield from self._check_rights(deadline)
@@ -52,10 +52,10 @@ class Dispatcher:
         self._doubts_rights = False
 
     def _deliver(self, request: Request, deadline: float) -> Trips[Any]:
-        timeout = min(_LONGEST_ATTEMPT, self.patience) or _SHORTEST_RETRY
+        timeout = min(_LONGEST_ATTEMPT, self.timeout) or _SHORTEST_RETRY
         failures, pause, send_source = 0, 0.0, False
         while True:
-            found = self._locator.known or (yield from self._locator.locate(timeout, pause))
+            found = self._discovery.known or (yield from self._discovery.locate(timeout, pause))
             if isinstance(found, Server):
                 commands = self._commands(request, send_source)
                 reply = yield Trip(found, commands, timeout, request.wait, pause)
@@ -71,11 +71,11 @@ class Dispatcher:
             has_others = diagnosis.is_refused_login(found.error) and failures < len(self.endpoint.addresses)
             if not (has_others or diagnosis.is_passing(found.error)):
                 raise (yield from self._refusal(request, found, deadline)) from None
-            self._locator.move_on(found)
+            self._discovery.move_on(found)
             remaining = deadline - time.monotonic()
             # The first failure never ends it: the caller's own loop may have been blocked all that time.
             if remaining <= 0 and failures > 1:
-                raise diagnosis.explain_silence(found, self.endpoint, self.patience) from None
+                raise diagnosis.explain_silence(found, self.endpoint, self.timeout) from None
             timeout = min(_LONGEST_ATTEMPT, max(remaining, _SHORTEST_RETRY))
             pause = min(0.01 * 2 ** min(failures, 8), _LONGEST_PAUSE) if failures > 1 else 0
 

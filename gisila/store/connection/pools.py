@@ -13,7 +13,7 @@ import hiredis
 import redis
 import redis.asyncio
 
-from gisila.store.connection.locator import Server, Trip
+from gisila.store.connection.discovery import Server, Trip
 from gisila.store.connection.watchdog import Watch, Watchdog
 
 MAX_CONNECTIONS_PER_LOOP = 32

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from gisila.message import Event, encode
+from gisila.protocol.message import Event, encode
 from gisila.store.request import Op, Script
 
 BEGINNING = "0-0"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from msgspec import Struct
 
-from gisila.message import Failure, encode
+from gisila.protocol.message import Failure, encode
 from gisila.store.request import Argument, Op, Script
 
 MOST_RUNS = 2000

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
-from gisila.message import encode
+from gisila.protocol.message import encode
 from gisila.store.request import Argument, Op, Script
 from gisila.store.tasks.demand import Counters, QueueDemand, read_demand
 

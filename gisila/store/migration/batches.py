@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from gisila.message import UNREADABLE, encode, new_id
 from gisila.names import DEFAULT_QUEUE
+from gisila.protocol.message import UNREADABLE, encode, new_id
 from gisila.store.migration import format1
 from gisila.store.migration.records import Write, group_size, letter_detail, malformed, writes_of
 from gisila.store.request import Op, Request, Script, pairs

@@ -10,8 +10,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from gisila.message import Failure, Result
 from gisila.names import NAME_PATTERN
+from gisila.protocol.message import Failure, Result
 
 Id = Annotated[str, Meta(pattern="^[0-9a-f]{32}$")]
 Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
@@ -29,7 +29,7 @@ class Call(Struct):
     max_retries: int | None = None
 
 
-class Step(Call, tag="step"):
+class StoredStep(Call, tag="step"):
     queue: Annotated[str, Meta(pattern=f"^$|{NAME_PATTERN}")] = ""
     delay: Milliseconds = 0
     immutable: bool = False
@@ -37,7 +37,7 @@ class Step(Call, tag="step"):
 
 class Fork(Struct, tag="fork"):
     id: Id
-    branches: "list[Annotated[list[Step | Fork], Meta(min_length=1)]]"
+    branches: "list[Annotated[list[StoredStep | Fork], Meta(min_length=1)]]"
 
 
 class Message(Call):
@@ -47,7 +47,7 @@ class Message(Call):
     dedupe: str | None = None
     schedule: str | None = None
     slot: Milliseconds | None = None
-    then: list[Step | Fork] = []
+    then: list[StoredStep | Fork] = []
     sequel: tuple[Id, str, int] | None = None  # the last step's id and task, and how many steps are left
     branch: tuple[Id, int] | None = None  # the group that gets the chain's last result, and under which index
     deliveries: int = 1
@@ -66,7 +66,7 @@ class DeadLetter(Struct):
     error: Failure
     at: int
     message: bytes
-    later_steps: list[Step | Fork] = []  # what its sequel held
+    later_steps: list[StoredStep | Fork] = []  # what its sequel held
 
 
 class Interruption(Struct):
@@ -89,10 +89,10 @@ class Activity(Struct):
 decode_message = msgspec.json.Decoder(Message).decode
 decode_letter = msgspec.json.Decoder(DeadLetter).decode
 decode_result = msgspec.json.Decoder(Result).decode
-_decode_node = msgspec.json.Decoder(Step | Fork).decode
+_decode_node = msgspec.json.Decoder(StoredStep | Fork).decode
 
 
-def decode_sequel_line(line: bytes) -> Step | Fork:
+def decode_sequel_line(line: bytes) -> StoredStep | Fork:
     """A line is the ids of all that the node holds, a space, and the node."""
-    node: Step | Fork = _decode_node(line.partition(b" ")[2])
+    node: StoredStep | Fork = _decode_node(line.partition(b" ")[2])
     return node

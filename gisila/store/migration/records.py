@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gisila import workflow
-from gisila.message import LATEST_TIME, Cause, encode, header_of, new_id
+from gisila.protocol import workflow
+from gisila.protocol.message import LATEST_TIME, Cause, encode, header_of, new_id
+from gisila.protocol.transitions import Destination
 from gisila.store.migration import format1
-from gisila.transition import Destination
 
 _DEFAULTS = {
     "max_retries": None,
@@ -82,14 +82,16 @@ def _header(task: str, queue: str, branch: tuple[str, int] | None, body: bytes) 
     return b'{"task":"%b","q":"%b"%b%b' % (task.encode(), queue.encode(), links, body[: body.index(b"\n")])
 
 
-def _nodes(nodes: Sequence[format1.Step | format1.Fork]) -> list[workflow.Step | workflow.Fork]:
+def _nodes(nodes: Sequence[format1.StoredStep | format1.Fork]) -> list[workflow.Step | workflow.Fork]:
     return [
-        _step(node) if isinstance(node, format1.Step) else workflow.Fork(node.id, list(map(_nodes, node.branches)))
+        _step(node)
+        if isinstance(node, format1.StoredStep)
+        else workflow.Fork(node.id, list(map(_nodes, node.branches)))
         for node in nodes
     ]
 
 
-def _step(step: format1.Step) -> workflow.Step:
+def _step(step: format1.StoredStep) -> workflow.Step:
     fields: dict[str, Any] = {} if step.max_retries is None else {"max_retries": step.max_retries}
     delay = min(step.delay, LATEST_TIME)
     return workflow.Step(step.id, step.task, step.queue, _payload(step), fields, delay, step.immutable)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from gisila.errors import StoreError, StoreFull, StoreUnavailable
-from gisila.message import UNREADABLE, Cause, encode
+from gisila.protocol.message import UNREADABLE, Cause, encode
 from gisila.store.health import read_health
 from gisila.store.migration import format1
 from gisila.store.migration.batches import read_list

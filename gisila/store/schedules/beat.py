@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from gisila.entry import ConcurrencyPolicy
-from gisila.instants import to_iso
-from gisila.message import encode
+from gisila.protocol.message import encode
+from gisila.schedules.entry import ConcurrencyPolicy
 from gisila.store.request import Argument, Op, Script
 from gisila.store.schedules.schedules import batches, parse_time, read_clock, schedule_ids
 from gisila.store.schedules.state import Scope, Summary
+from gisila.times import to_iso
 
 _FIRE = Script("schedules/fire")
 _LAST_RUN = Script("schedules/last_run")
@@ -22,7 +22,7 @@ _REGISTER = Script("schedules/register")
 _UNLOCK = Script("schedules/unlock")
 _UNREGISTER = Script("schedules/unregister")
 
-Verdict = Literal["stale", "waiting", "skipped"]
+NotFired = Literal["stale", "waiting", "skipped"]
 
 
 class Pulse(NamedTuple):
@@ -58,7 +58,7 @@ class Advance(NamedTuple):
     extras: bytes
 
 
-class Terms(NamedTuple):
+class FireOptions(NamedTuple):
     """What must still hold for a batch of steps to be taken, and how."""
 
     scope: Scope
@@ -73,7 +73,7 @@ class Terms(NamedTuple):
 class Fired(NamedTuple):
     now: int
     status: Literal["done", "deposed", "outdated", "early", "late"]
-    verdicts: dict[int, Verdict]  # by index, for the steps that did not simply happen
+    not_fired_at: dict[int, NotFired]  # by index, for the steps that did not simply happen
 
 
 def acquire_lock(scope: Scope, owner: str, ttl_ms: int) -> Op[bool]:
@@ -112,9 +112,9 @@ def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:
     yield from read_clock(wakeups=[f"beat:{scope}", *(["routes"] if scope == "resources" else [])], wait=seconds)
 
 
-def fire(terms: Terms, advances: Sequence[Advance], now: int | None = None) -> Op[Fired]:
+def fire(options: FireOptions, advances: Sequence[Advance], now: int | None = None) -> Op[Fired]:
     """At most `schedules.BATCH` advances, each of a different schedule."""
     parts: Iterable[Argument] = chain.from_iterable(advances)
-    time, status, *rest = yield _FIRE(*terms, *parts, now=now)
-    verdicts = {index: verdict.decode() for index, verdict in zip(rest[::2], rest[1::2], strict=True)}
-    return Fired(time, status.decode(), verdicts)
+    time, status, *rest = yield _FIRE(*options, *parts, now=now)
+    not_fired_at = {index: not_fired.decode() for index, not_fired in zip(rest[::2], rest[1::2], strict=True)}
+    return Fired(time, status.decode(), not_fired_at)

@@ -10,17 +10,24 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from gisila.entry import RESOURCE_PREFIX, BeatEntry, CatchUp, ConcurrencyPolicy, MirroredEntry, Recorded, resource_id
-from gisila.ids import early_task_id
-from gisila.instants import from_epoch_ms, to_epoch_ms, to_iso
-from gisila.message import encode
-from gisila.schedule import CalendarSchedule, IntervalSchedule, Schedule
-from gisila.slots import slot_after
-from gisila.store.portions import in_portions
-from gisila.store.request import Argument, Op, Script
+from gisila.protocol.ids import early_task_id
+from gisila.protocol.message import encode
+from gisila.schedules.entry import (
+    RESOURCE_PREFIX,
+    BeatEntry,
+    CatchUp,
+    ConcurrencyPolicy,
+    MirroredEntry,
+    Recorded,
+    resource_id,
+)
+from gisila.schedules.occurrences import slot_after
+from gisila.schedules.schedule import CalendarSchedule, IntervalSchedule, Schedule
+from gisila.store.request import Argument, Op, Script, in_chunks
 from gisila.store.schedules.schedules import BATCH, Clock, read_clock, read_schedules
 from gisila.store.schedules.state import ScheduleState, Summary
 from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
+from gisila.times import from_epoch_ms, to_epoch_ms, to_iso
 
 _MIRROR = Script("schedules/mirror")
 _REMOVE = Script("schedules/remove")
@@ -69,7 +76,7 @@ _decode_definition = msgspec.json.Decoder(_Definition).decode
 
 def mirror_schedules(resources: Sequence[MirroredEntry]) -> Op[list[ScheduleState | None]]:
     """Also accepts a new trigger value. Gives each one's state, or None if it was refused as stale."""
-    accepted = yield from in_portions(resources, BATCH, _mirror_first)
+    accepted = yield from in_chunks(resources, BATCH, _mirror_first)
     states = yield from read_schedules([resource_id(resource.entry.name) for resource in resources])
     return [state if is_accepted else None for state, is_accepted in zip(states, accepted, strict=True)]
 

@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from gisila.entry import RESOURCE_PREFIX, resource_id
 from gisila.errors import GisilaError
-from gisila.ids import early_task_id
-from gisila.instants import from_epoch_ms
-from gisila.store.portions import in_portions
-from gisila.store.request import Op, Script
+from gisila.protocol.ids import early_task_id
+from gisila.schedules.entry import RESOURCE_PREFIX, resource_id
+from gisila.store.request import Op, Script, in_chunks
 from gisila.store.schedules.state import Record, Run, ScheduleState, Scope, decode_record, scope_of
+from gisila.times import from_epoch_ms
 
 BATCH = 400
 MAX_PENDING_TRIGGERS = 100
@@ -137,7 +136,7 @@ def read_clock(*, wakeups: Sequence[str] = (), wait: float = 0) -> Op[Clock]:
 
 
 def read_rows(ids: Sequence[str], purpose: Literal["status", "beat"]) -> Op[list[Row | None]]:
-    return in_portions(ids, BATCH, lambda batch: _read_first_rows(batch, purpose))
+    return in_chunks(ids, BATCH, lambda batch: _read_first_rows(batch, purpose))
 
 
 def _read_first_rows(ids: Sequence[str], purpose: str) -> Op[list[Row | None]]:

@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from gisila.entry import RESOURCE_PREFIX, BeatEntry
-from gisila.instants import from_epoch_ms
+from gisila.schedules.entry import RESOURCE_PREFIX, BeatEntry
+from gisila.times import from_epoch_ms
 
 Scope = Literal["code", "resources"]
 RunState = Literal["success", "failure", "revoked", "missed", "skipped"]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gisila.message import Message, decode_header, message_json
+from gisila.protocol.message import Message, decode_header, message_json
 from gisila.store.request import Op, Script
 
 _LONGEST_PAYLOAD = 4000

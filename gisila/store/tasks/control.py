@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Literal
 
-from gisila.message import new_id
 from gisila.names import check_name
+from gisila.protocol.message import new_id
 from gisila.store.request import Op, Script
 from gisila.store.tasks.demand import read_demand
 

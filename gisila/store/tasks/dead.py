@@ -8,9 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from gisila.errors import ArgumentError
-from gisila.message import Cause, DeadLetter, Failure, message_json, new_id
-from gisila.store.portions import in_portions
-from gisila.store.request import Op, Script
+from gisila.protocol.message import Cause, DeadLetter, Failure, message_json, new_id
+from gisila.store.request import Op, Script, in_chunks
 
 _BATCH = 200
 _PAGES_AT_ONCE = 10  # a reply, and Lua's copy of it, count against maxmemory
@@ -153,4 +152,4 @@ def _read(what: str, subjects: Sequence[str | int], most: int = _BATCH) -> Op[li
         answers: list[Any] = yield _READ(what, *batch)
         return answers
 
-    return in_portions(subjects, most, read_first)
+    return in_chunks(subjects, most, read_first)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gisila.message import encode
+from gisila.protocol.message import encode
 from gisila.store.request import Op, Script, pairs
 
 _BATCH = 500

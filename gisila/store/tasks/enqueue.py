@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from gisila.errors import StoreError, StoreFull
-from gisila.message import encode, new_id
+from gisila.protocol.message import encode, new_id
+from gisila.protocol.transitions import Destination, Extras, Outgoing
 from gisila.store.request import Argument, Op, Request, Script
-from gisila.transition import Destination, Extras, Outgoing
 
 MAX_BATCH_MESSAGES = 1000
 MAX_BATCH_BYTES = 1 << 20

@@ -5,7 +5,16 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from gisila.message import UNREADABLE, Message, Result, State, decode_header, decode_record, decode_result, new_id
+from gisila.protocol.message import (
+    UNREADABLE,
+    Message,
+    Result,
+    State,
+    decode_header,
+    decode_record,
+    decode_result,
+    new_id,
+)
 from gisila.store.request import Op, Script, pairs
 
 WATCH_SECONDS = 3.0  # how often a waiter repeats its watch, which also makes up for a lost notice

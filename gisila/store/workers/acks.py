@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from msgspec import Raw
 
-from gisila.message import Event, encode
+from gisila.protocol.message import Event, encode
+from gisila.protocol.transitions import Transition
 from gisila.store.workers.exchange import MAX_EXCHANGE, Finished, Success
-from gisila.transition import Transition
 
 _MAX_BYTES = 4 << 20  # one large result may exceed it, and then travels almost alone
 _MAX_TRANSITIONS = 250

@@ -8,8 +8,8 @@ import hashlib
 import msgspec
 from msgspec import Struct
 
-from gisila.outline import Outline
 from gisila.store.request import Op, Script, pairs
+from gisila.tasks.signature import StoredSignature
 
 _PUBLISH = Script("workers/catalog")
 _READ = Script("workers/read_catalogs")
@@ -18,7 +18,7 @@ _READ = Script("workers/read_catalogs")
 class KnownTask(Struct, omit_defaults=True):
     queue: str
     shared_limit: bool = False  # more workers would not run its backlog sooner
-    parameters: Outline | None = None
+    parameters: StoredSignature | None = None
 
 
 Catalog = dict[str, KnownTask]

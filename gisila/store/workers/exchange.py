@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Raw, Struct
 
-from gisila.message import Event, encode
+from gisila.protocol.message import Event, encode
+from gisila.protocol.transitions import Transition
 from gisila.store.request import Argument, Op, Request, Script, wake
-from gisila.transition import Transition
 
 MAX_EXCHANGE = 1000  # tasks finished, and tasks claimed
 _SHARED_INPUT = re.compile(rb',"input":"(\w+)"')  # as in _states.lua

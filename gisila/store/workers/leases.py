@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from gisila.message import encode
+from gisila.protocol.message import encode
 from gisila.store.request import Op, Script, pairs, wake
 from gisila.store.workers.catalog import Catalog, revision_of
 

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from gisila.durations import to_milliseconds
 from gisila.store.request import Op
 from gisila.store.schedules.schedules import upcoming_runs
 from gisila.store.tasks.demand import Demand, Peek, QueueDemand, RunTotals, Sample, peek, read_demand
 from gisila.store.workers.catalog import Catalog, read_catalogs
+from gisila.times import to_milliseconds
 from gisila_operator.autoscale.model import Batch, Pool, Reading
 
 _MOST_SCHEDULES = 2000

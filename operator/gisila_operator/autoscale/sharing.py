@@ -3,8 +3,8 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from gisila_operator.autoscale.capacity import Slots
 from gisila_operator.autoscale.model import Need, Pool, Reason
-from gisila_operator.autoscale.slots import Slots
 
 _NO_WORK = Reason("Idle", "No task is waiting, running or due soon")
 _COVERED = Reason("Covered", "Other pools have room for the work in its queues")

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
+from gisila_operator.autoscale.capacity import slots_for
 from gisila_operator.autoscale.cooldown import Cooldown
 from gisila_operator.autoscale.model import Need, Pool, Reading
 from gisila_operator.autoscale.sharing import share
-from gisila_operator.autoscale.slots import slots_for
 from gisila_operator.autoscale.trend import History
 
 _BUSY_INTERVAL = 0.5

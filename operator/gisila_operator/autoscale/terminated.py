@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterable
 
+from gisila.protocol.termination_log import worker_named_in
 from gisila.store import Store
 from gisila.store.workers import leases
-from gisila.termination_log import worker_named_in
 from gisila_operator.autoscale.pods import name_of, worker_status
 from gisila_operator.kinds import Object
-from gisila_operator.lease import Lease
+from gisila_operator.runtime.lease import Lease
 
 log = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from gisila_operator.autoscale.model import Need, Pool
 from gisila_operator.autoscale.sizer import Sizer, seconds_between_readings
 from gisila_operator.autoscale.startup import StartupTimes
 from gisila_operator.kinds import POOL, Ref
-from gisila_operator.lease import Lease
-from gisila_operator.links import Links
-from gisila_operator.workqueue import WorkQueue
+from gisila_operator.runtime.connections import Links
+from gisila_operator.runtime.lease import Lease
+from gisila_operator.runtime.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 

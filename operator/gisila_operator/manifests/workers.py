@@ -2,8 +2,8 @@
 
 import math
 
-from gisila.durations import parse_duration
 from gisila.resources import PoolResource
+from gisila.times import parse_duration
 from gisila_operator.kinds import Object
 from gisila_operator.manifests.common import Component
 from gisila_operator.manifests.merge import merged

@@ -1,0 +1,139 @@
+"""Checked messages, ready to be sent from async code, from sync code, or when a transaction commits."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+from gisila.client.base import Client, check_shape
+from gisila.client.options import BulkOptions, CallOptions, check_names, message_fields, timing
+from gisila.client.outbox import Holder, Outbox, Submission
+from gisila.client.parents import Parent, current_parent, tell_parents
+from gisila.client.result import AsyncResult, UnsentResult
+from gisila.monitoring.tracing import add_trace_context
+from gisila.protocol.ids import check_task_id, early_task_id, new_task_id, new_task_ids
+from gisila.protocol.message import header_of
+from gisila.protocol.transitions import Destination, Extras, Outgoing
+from gisila.store.tasks.enqueue import CANNOT_WAIT, Origin
+
+T = TypeVar("T")
+_destination = lru_cache(maxsize=1024)(Destination)  # quicker to get, and to compare in a batch
+
+
+class Call(Generic[T]):
+    __slots__ = ("_client", "_submission", "handle")
+
+    def __init__(self, client: Client, submission: Submission, handle: T) -> None:
+        self.handle = handle
+        self._client = client
+        self._submission = submission
+
+    def send(self, loop: asyncio.AbstractEventLoop) -> Coroutine[Any, Any, T]:
+        """Starts at once, so that a forgotten `await` loses nothing."""
+        parent = current_parent()
+        outbox = self._client.connection.outbox(loop, parent.depth if parent else None)
+        return self._sent(outbox, outbox.send(self._submission, parent, bool(parent and self._keeps_results())))
+
+    def send_sync(self) -> T:
+        parent = current_parent()
+        delivery = self._submission.delivery(_blocking_origin(parent, self._keeps_results()) if parent else None)
+        return self._settle(self._client.store.run_sync(delivery.send()).get(0))
+
+    def _keeps_results(self) -> bool:
+        client = self._client
+        return any(client.result_ttl_of(client.lookup(last[0].task)) for last in self._submission.messages[-1:])
+
+    async def _sent(self, outbox: Outbox, done: asyncio.Future[Holder]) -> T:
+        return self._settle(await outbox.wait(done))
+
+    def _settle(self, holder: Holder) -> T:
+        if holder and isinstance(self.handle, AsyncResult):
+            self.handle.id, self.handle.is_duplicate = holder, True
+        return self.handle
+
+
+def _blocking_origin(parent: Parent, keeps_results: bool) -> Origin:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return Origin(parent.depth, lambda error: tell_parents([parent], error), parent.id, keeps_results)
+    # Waiting would block the loop that has to make the room.
+    return Origin(CANNOT_WAIT, lambda _: True, parent.id, keeps_results)
+
+
+def one_call(
+    client: Client, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: CallOptions
+) -> Call[AsyncResult[Any]]:
+    message = _message(client, name, args, kwargs, options, is_early=False)
+    return Call(client, Submission([message], client.emits_events), AsyncResult(client, message[1], name))
+
+
+def later_call(
+    client: Client, name: str, args: Sequence[Any], kwargs: Mapping[str, Any] | None, options: CallOptions
+) -> tuple[UnsentResult[Any], Callable[[], None]]:
+    """A handle that can be used at once, and the function that sends the call."""
+    message = _message(client, name, args, kwargs, options, is_early=True)
+    handle = UnsentResult[Any](client, message[1], name)
+    call = Call(client, Submission([message], client.emits_events), handle)
+    return handle, lambda: handle.send_with(call.send_sync)
+
+
+def many_calls(
+    client: Client, name: str, calls: Iterable[Sequence[Any] | Mapping[str, Any]], options: BulkOptions
+) -> Call[list[AsyncResult[Any]]]:
+    destination, fields, encode = _prepare(client, name, options, BulkOptions.__optional_keys__)
+    headers = fields.pop("headers", {})
+    header = header_of(fields)
+    messages: list[Outgoing] = []
+    handles: list[AsyncResult[Any]] = []
+    try:
+        for call, task_id in zip(calls, new_task_ids(), strict=False):
+            args, kwargs = ((), call) if isinstance(call, dict) else (call, {})
+            if type(args) is not tuple:
+                check_shape(args, kwargs)  # type: ignore[arg-type]
+            messages.append(
+                (destination, task_id, header + client.payload_of(name, *encode(args, kwargs), headers), None)
+            )
+            handles.append(AsyncResult(client, task_id, name))
+    except ValueError as error:
+        error.add_note(f"That is call {len(handles)}, counting from 0. None was sent.")
+        raise
+    return Call(client, Submission(messages, client.emits_events), handles)
+
+
+def _message(
+    client: Client,
+    name: str,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any] | None,
+    options: CallOptions,
+    is_early: bool,
+) -> Outgoing:
+    check_shape(args, kwargs)
+    destination, fields, encode = _prepare(client, name, options, CallOptions.__optional_keys__)
+    payload = client.payload_of(name, *encode(args, kwargs or {}), fields.pop("headers", {}))
+    own_id, dedupe = options.get("task_id"), fields.get("dedupe")
+    task_id = check_task_id(own_id) if own_id is not None else early_task_id() if is_early else new_task_id()
+    is_named = own_id is not None or bool(is_early and dedupe)
+    return destination, task_id, header_of(fields) + payload, Extras(dedupe, is_named) if dedupe or is_named else None
+
+
+def _prepare(
+    client: Client, name: str, options: BulkOptions, allowed: frozenset[str]
+) -> tuple[Destination, dict[str, Any], Callable[..., tuple[list[Any], dict[str, Any]]]]:
+    encode = client.parameters_of(name).encode
+    task = client.lookup(name)
+    fields: dict[str, Any] = {"max_retries": task.max_retries} if task and task.max_retries else {}
+    if not options:
+        return _destination(client.route(name), name), add_trace_context(fields), encode
+    check_names(options, allowed)
+    destination = Destination(client.route(name, options.get("queue")), name, *timing(options))
+    return destination, add_trace_context(fields | message_fields(name, options)), encode
+
+
+def require_loop(call: str) -> asyncio.AbstractEventLoop:
+    """Without this, sync code would get a coroutine that nothing runs."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        raise RuntimeError(f"{call}() needs a running event loop; from sync code, call {call}_sync()") from None

@@ -1,0 +1,130 @@
+"""A handle on one task: its state, its result, and the way to revoke it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+import msgspec
+
+from gisila.client.base import Client
+from gisila.errors import ResultExpired, ResultNotKept, ResultTimeout, TaskFailed, TaskRevoked
+from gisila.protocol.ids import may_be_unsent
+from gisila.protocol.message import Result, State, decode_result
+from gisila.store import Op
+from gisila.store.tasks import control, results
+from gisila.tasks.serialization import Misfit
+from gisila.times import Duration, to_seconds
+
+R = TypeVar("R", covariant=True)
+
+
+class AsyncResult(Generic[R]):
+    __slots__ = ("_client", "_task_name", "id", "is_duplicate")
+
+    def __init__(self, client: Client, task_id: str, task_name: str = "") -> None:
+        self.id = task_id
+        self.is_duplicate = False  # its id or dedupe key was in use, so this is the earlier task
+        self._client = client
+        self._task_name = task_name
+
+    def __repr__(self) -> str:
+        return f"<AsyncResult {self.id}>"
+
+    async def get(self, timeout: Duration | None = None) -> R:
+        """Waits for the result. Raises TaskFailed, TaskRevoked, ResultExpired or ResultTimeout."""
+        inbox = self._client.connection.inboxes.get(asyncio.get_running_loop())
+        result = self._decode(await inbox.wait(self.id, self._seconds(timeout), self._may_be_unsent), timeout)
+        return await self.get(timeout) if result.holder else self._unpack(result)
+
+    def get_sync(self, timeout: Duration | None = None) -> R:
+        waiting = results.wait_for_result(self.id, self._seconds(timeout), self._may_be_unsent)
+        result = self._decode(self._client.store.run_sync(waiting), timeout)
+        return self.get_sync(timeout) if result.holder else self._unpack(result)
+
+    async def state(self) -> State:
+        """`pending` also stands for an id that is unknown, or whose result is gone."""
+        return (await self._client.store.run(results.inspect_task(self.id, with_payload=False))).state
+
+    def state_sync(self) -> State:
+        return self._client.store.run_sync(results.inspect_task(self.id, with_payload=False)).state
+
+    async def revoke(self) -> bool:
+        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it is not unfinished."""
+        return await self._client.store.run(self._revoke())
+
+    def revoke_sync(self) -> bool:
+        return self._client.store.run_sync(self._revoke())
+
+    async def forget(self) -> None:
+        """Deletes the stored result."""
+        await self._client.store.run(results.forget_result(self.id))
+
+    def forget_sync(self) -> None:
+        self._client.store.run_sync(results.forget_result(self.id))
+
+    def _revoke(self) -> Op[bool]:
+        return control.revoke(self.id)
+
+    def _may_be_unsent(self) -> bool:
+        return may_be_unsent(self.id)
+
+    def _seconds(self, timeout: Duration | None) -> float | None:
+        name = self._task_name
+        if name and not self._client.result_ttl_of(self._client.lookup(name)):
+            raise ResultNotKept(f"{name} keeps no result (results=False), so there is nothing to wait for")
+        return None if timeout is None else to_seconds(timeout, "timeout")
+
+    def _decode(self, outcome: bytes | None, timeout: Duration | None) -> Result:
+        if outcome is None:
+            raise ResultTimeout(f"task {self.id} had no result within {to_seconds(timeout or 0):g} s")
+        if outcome == results.ENDED:
+            raise ResultExpired(f"task {self.id} has ended, and its worker kept no result")
+        if outcome == results.UNKNOWN:
+            doubt = "" if self._task_name else ", or it was never sent"
+            advice = "`gisila status` says how far back results reach"
+            raise ResultExpired(f"task {self.id} has ended and its result is gone{doubt}; {advice}")
+        result = decode_result(outcome)
+        if result.holder:
+            self.id, self.is_duplicate = result.holder, True
+        return result
+
+    def _unpack(self, result: Result) -> R:
+        if result.error:
+            kind = TaskRevoked if result.state is State.REVOKED else TaskFailed
+            raise kind(self.id, result.error.type, result.error.message, result.error.traceback)
+        return self._restore(result)  # type: ignore[return-value]
+
+    def _restore(self, result: Result) -> object:
+        return restore_result(self._client, result.task, msgspec.json.decode(result.value))
+
+
+class UnsentResult(AsyncResult[R]):
+    """For a call that is sent later, or never: as when a transaction commits."""
+
+    __slots__ = ("_is_revoked", "_is_sent")
+
+    def __init__(self, client: Client, task_id: str, task_name: str) -> None:
+        super().__init__(client, task_id, task_name)
+        self._is_sent = self._is_revoked = False
+
+    def send_with(self, send: Callable[[], object]) -> None:
+        if not self._is_revoked:
+            send()
+        self._is_sent = True
+
+    def _revoke(self) -> Op[bool]:
+        if self._is_sent or self._is_revoked:
+            return super()._revoke()
+        self._is_revoked = True
+        return control.revoke_unsent(self.id, self._task_name)
+
+    def _may_be_unsent(self) -> bool:
+        return not self._is_sent
+
+
+def restore_result(client: Client, task_name: str, plain: object) -> object:
+    if task := client.lookup(task_name):
+        with suppress(Misfit):  # the handler did not keep to its annotation
+            return task.parameters.result.restore(plain)
+    return plain

@@ -1,0 +1,1 @@
+"""Status, checks, metrics, probes and tracing. The commands and Rose read and act through here."""

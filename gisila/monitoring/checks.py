@@ -1,0 +1,154 @@
+"""Says what is stuck and why. Each check is named for the fault that it finds."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterator, Sequence
+
+from gisila.monitoring.model import BeatStatus, MemoryStatus, Problem, QueueStatus, Status, WorkerStatus
+from gisila.monitoring.words import counted, shortened, some_of, span
+from gisila.schedules.entry import RESOURCE_PREFIX
+from gisila.store.tasks.usage import size
+
+LONG_WAIT_SECONDS = 30
+_LEVELS = ("error", "warning", "note")
+
+
+def diagnose(status: Status) -> list[Problem]:
+    """The worst first."""
+    problems = [*_redis_at_risk(status), *_lost_workers(status)]
+    paused_tasks, workers_of = set(status.paused_tasks), defaultdict(list)
+    for worker in status.workers:
+        for name in worker.queues:
+            workers_of[name].append(worker)
+    for queue in status.queues:
+        problems += _stalled(queue, workers_of[queue.name])
+        problems += [*_held_back(queue, paused_tasks, status.memory.is_full), *_failing(queue), *_unrunnable(queue)]
+    for beat in status.beats:
+        problems += _not_firing(beat, status.memory)
+    problems += [*_paused_by_name(status), *_failed_for_good(status), *_unused(status)]
+    return sorted(problems, key=lambda problem: _LEVELS.index(problem.level))
+
+
+def _redis_at_risk(status: Status) -> Iterator[Problem]:
+    memory = status.memory
+    room = f"Here, {memory.summary}. {memory.remedy}."
+    if memory.is_refusing:
+        yield Problem("error", "redis-full", "", "Redis is full, so it refuses new tasks and scheduled runs", room)
+    elif status.redis_warning:
+        yield Problem("warning", "redis", "", status.redis_warning, room if memory.is_full else "")
+    if memory.do_dead_letters_crowd:
+        text = f"Dead letters take {size(memory.dead_letters)} of Redis's memory, and are never dropped to make room"
+        advice = "Mend the cause and run `gisila dead replay --all`, or run `gisila dead discard --all`."
+        yield Problem("warning", "dead-letters-crowd", "", text, advice)
+
+
+def _lost_workers(status: Status) -> Iterator[Problem]:
+    if lost := [worker for worker in status.workers if worker.state == "lost" and worker.busy]:
+        names, count = some_of([worker.name for worker in lost]), sum(worker.busy for worker in lost)
+        text = f"{names} went silent while holding {counted(count, 'task')}"
+        yield Problem("warning", "worker-lost", lost[0].name, text, "A live worker or the operator puts them back.")
+
+
+def _stalled(queue: QueueStatus, workers: Sequence[WorkerStatus]) -> Iterator[Problem]:
+    name, is_long = queue.name, queue.oldest_wait_seconds >= LONG_WAIT_SECONDS
+    backlog = f"{counted(queue.ready, 'task')} waiting, the oldest for {span(queue.oldest_wait_seconds)}"
+    if queue.paused:
+        text = f"Queue {name} is paused" + (f", with {backlog}" if queue.ready else "")
+        yield Problem("warning", "queue-paused", name, text, f"gisila resume --queue {name}")
+    elif queue.ready and not queue.workers:
+        is_leaving = any(worker.state in ("draining", "retiring") for worker in workers)
+        text = f"{'Only workers that are stopping take' if is_leaving else 'No worker takes'} from {name}: {backlog}"
+        advice = f"Check that a WorkerPool lists {name} in its queues, and that the pool is Ready."
+        yield Problem("error" if is_long else "warning", "no-worker", name, text, advice)
+    elif queue.ready and is_long:
+        yield _behind(queue, [worker for worker in workers if worker.takes_tasks], f"Queue {name} is behind: {backlog}")
+
+
+def _behind(queue: QueueStatus, workers: Sequence[WorkerStatus], text: str) -> Problem:
+    longest = max((run for worker in workers for run in worker.running), key=lambda run: run.seconds, default=None)
+    if queue.runs_last_minute:
+        rest = span(60 * queue.ready / queue.runs_last_minute)
+        advice = f"At {queue.runs_last_minute:,} a minute, these take {rest}. Raise replicas or concurrency."
+    elif others := sorted({run.queue for worker in workers for run in worker.running} - {queue.name}):
+        advice = f"Its workers are busy with {some_of(others)}. Use queueOrder: RoundRobin, or a pool of its own."
+    elif longest:
+        advice = f"No run has ended for a minute. {longest.task} {longest.id} has run for {span(longest.seconds)}."
+    else:
+        advice = "Its workers run nothing: read their logs."
+    return Problem("warning", "queue-behind", queue.name, text, advice)
+
+
+def _held_back(queue: QueueStatus, paused_tasks: Container[str], is_full: bool) -> Iterator[Problem]:
+    for task, count in queue.held.items():
+        if task not in paused_tasks:
+            cause = f"Lack of room, or the rate limit of {task}," if is_full else f"The rate limit of {task}"
+            text = f"{cause} holds {counted(count, 'task')} in {queue.name}"
+            yield Problem("note", "rate-limited", task, text)
+
+
+def _failing(queue: QueueStatus) -> Iterator[Problem]:
+    errors, runs = queue.failures_last_minute + queue.retries_last_minute, queue.runs_last_minute
+    if errors >= 3 and errors >= runs / 10:
+        text = f"{errors:,} of {counted(runs, 'run')} in {queue.name} failed in the last minute"
+        advice = f"gisila dead --queue {queue.name}" if queue.failures_last_minute else "They will be retried."
+        yield Problem("error" if errors >= runs / 2 else "warning", "queue-failing", queue.name, text, advice)
+
+
+def _unrunnable(queue: QueueStatus) -> Iterator[Problem]:
+    if queue.unrunnable:
+        text = f"A task in {queue.name} waits for a worker that can run it: {shortened(queue.unrunnable, 200)}"
+        yield Problem("warning", "unknown-task", queue.name, text, "Deploy an image that knows it, or revoke it.")
+
+
+def _not_firing(beat: BeatStatus, memory: MemoryStatus) -> Iterator[Problem]:
+    is_mirrored = beat.scope == "resources"
+    late = f"{_names(beat.overdue)} {'is' if len(beat.overdue) == 1 else 'are'} up to {span(beat.overdue_seconds)} late"
+    if beat.suspended:
+        text = "Every BeatSchedule is suspended"
+        yield Problem("warning", "beat-suspended", "", text, "Set beat.suspend to false on the GisilaQueue.")
+    elif beat.schedules and not beat.leader:
+        text = (
+            f"No beat fires the {counted(beat.schedules, 'schedule')} {'from resources' if is_mirrored else 'in code'}"
+        )
+        advice = "Check the GisilaQueue's beat pods." if is_mirrored else "Start gisila beat MODULE:BEAT."
+        yield Problem("error", "no-beat", "", text + (f": {late}" if beat.overdue else ""), advice)
+    elif beat.unrouted_tasks:
+        text = f"No worker knows {some_of(beat.unrouted_tasks)}: {late}"
+        yield Problem("error", "no-route", "", text, "Correct the schedule's task, or deploy an image that has it.")
+    elif beat.overdue and memory.is_full:
+        text = f"The beat waits for room in Redis: {late}"
+        yield Problem("error", "schedules-late", "", text, "Each slot then runs late or counts as missed, by catchUp.")
+    elif beat.overdue:
+        yield Problem("error", "schedules-late", "", f"The beat is behind: {late}", "Read the leading beat's log.")
+
+
+def _paused_by_name(status: Status) -> Iterator[Problem]:
+    held = status.held_by_task()
+    for task in status.paused_tasks:
+        count = held[task]
+        text = f"Task {task} is paused" + (f", with {count:,} held" if count else "")
+        yield Problem("warning", "task-paused", task, text, f"gisila resume --task {task}")
+    if paused := status.paused_schedules:
+        text = f"{counted(len(paused), 'schedule')} paused: {_names(paused)}"
+        yield Problem("warning", "schedule-paused", paused[0], text, f"gisila resume --schedule {_names(paused[:1])}")
+
+
+def _failed_for_good(status: Status) -> Iterator[Problem]:
+    if failing := status.failing_schedules:
+        text = f"The last run failed for {counted(len(failing), 'schedule')}: {_names(failing)}"
+        yield Problem("warning", "schedule-failing", failing[0], text, f"gisila schedules {_names(failing[:1])}")
+    if status.dead_letters:
+        count = status.dropped_dead_letters
+        dropped = f" (an earlier release dropped {count:,} older ones)" if count else ""
+        text = f"{counted(status.dead_letters, 'dead letter')} to replay or discard{dropped}"
+        yield Problem("note", "dead-letters", "", text, "gisila dead")
+
+
+def _unused(status: Status) -> Iterator[Problem]:
+    if not (status.queues or status.beats or status.paused_tasks or status.paused_schedules):
+        text = f"Nothing has used the namespace {status.namespace} on {status.redis}"
+        advice = "A GisilaQueue's namespace is <Kubernetes namespace>.<name>: pass it as --namespace."
+        yield Problem("note", "unused", "", text, advice)
+
+
+def _names(schedule_ids: list[str]) -> str:
+    return some_of([each.removeprefix(RESOURCE_PREFIX) for each in schedule_ids])

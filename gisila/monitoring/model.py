@@ -1,0 +1,119 @@
+"""A namespace at one moment. `gisila status --json` prints these as they are."""
+
+from collections import Counter
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from gisila.monitoring.words import span
+from gisila.store.tasks.usage import size
+from gisila.store.workers.leases import RunningTask
+
+Level = Literal["error", "warning", "note"]
+WorkerState = Literal["idle", "working", "full", "draining", "retiring", "lost"]
+
+
+class Problem(Struct):
+    level: Level
+    kind: str
+    subject: str  # the name of a queue, task, worker or schedule, if it is about one
+    text: str
+    advice: str = ""
+
+
+class QueueStatus(Struct):
+    name: str
+    ready: int
+    held: dict[str, int]  # by task, behind its pause or rate limit
+    delayed: int
+    running: int
+    orphaned: int
+    oldest_wait_seconds: float
+    paused: bool
+    workers: int  # that take tasks from it now
+    runs_last_minute: int
+    failures_last_minute: int
+    retries_last_minute: int
+    unrunnable: str  # why the workers put off its next delayed task, if they did
+
+    @property
+    def held_count(self) -> int:
+        return sum(self.held.values())
+
+
+class WorkerStatus(Struct):
+    id: str
+    name: str
+    pool: str
+    state: WorkerState
+    queues: list[str]
+    busy: int
+    concurrency: int
+    uptime_seconds: float
+    version: str
+    running: list[RunningTask]  # the longest-running few
+
+    @property
+    def takes_tasks(self) -> bool:
+        return self.state in ("idle", "working", "full")
+
+
+class BeatStatus(Struct):
+    """For the schedules in code, or for those from resources."""
+
+    scope: Literal["code", "resources"]
+    schedules: int
+    leader: str | None
+    suspended: bool
+    overdue: list[str]  # the earliest few
+    overdue_seconds: float
+    unrouted_tasks: list[str]  # of overdue schedules; no worker has published them
+
+
+class MemoryStatus(Struct):
+    """In bytes. Tasks and results are estimates."""
+
+    used: int | None  # by all of Redis; None if it does not say
+    limit: int | None  # None if Redis has none, or does not say
+    tasks: int
+    dead_letters: int
+    results: int
+    results_reach_seconds: float | None  # how far back no result has gone early; None if there are none
+    are_results_evicted: bool  # it is room, and not their ttl, that sets that reach
+    is_full: bool  # new work is refused, or soon will be
+    is_refusing: bool  # as of the last write
+    do_dead_letters_crowd: bool
+    summary: str
+    remedy: str
+
+    def describe(self) -> list[str]:
+        limit = f" of {size(self.limit)}" if self.limit else ""
+        where = f"Redis uses {size(self.used)}{limit}. Here" if self.used else "In Redis"
+        if self.results_reach_seconds is None:
+            return [f"{where}, {self.summary}."]
+        early = ": older ones went early, to make room for work" if self.are_results_evicted else ""
+        return [f"{where}, {self.summary}.", f"Results reach back {span(self.results_reach_seconds)}{early}."]
+
+
+class Status(Struct):
+    namespace: str
+    redis: str
+    at: datetime
+    problems: list[Problem]
+    queues: list[QueueStatus]
+    workers: list[WorkerStatus]
+    beats: list[BeatStatus]
+    paused_tasks: list[str]
+    paused_schedules: list[str]
+    failing_schedules: list[str]
+    dead_letters: int
+    dropped_dead_letters: int
+    redis_warning: str | None
+    memory: MemoryStatus
+
+    def held_by_task(self) -> Counter[str]:
+        held = Counter[str]()
+        for queue in self.queues:
+            held.update(queue.held)
+        return held

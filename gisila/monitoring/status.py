@@ -1,0 +1,143 @@
+"""Reads the state of a namespace."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gisila.monitoring.checks import diagnose
+from gisila.monitoring.model import BeatStatus, MemoryStatus, QueueStatus, Status, WorkerState, WorkerStatus
+from gisila.monitoring.series import last_minute
+from gisila.monitoring.tasks import worker_name
+from gisila.store import Op, Store
+from gisila.store.history import samples
+from gisila.store.memory import Memory, read_memory
+from gisila.store.schedules import browse, schedules
+from gisila.store.schedules.state import Scope, scope_of
+from gisila.store.tasks import dead
+from gisila.store.tasks.browse import next_waiting
+from gisila.store.tasks.demand import Demand, read_demand
+from gisila.store.workers import leases
+from gisila.times import from_epoch_ms
+
+OVERDUE_AFTER = 5000
+_MOST_OVERDUE = 200
+
+
+def read_status(store: Store) -> Op[Status]:
+    demand = yield from read_demand()
+    records = [each for each in (yield from leases.list_workers()) if each.identity.concurrency]  # a purge has none
+    workers = sorted((_worker_status(each, demand.now) for each in records), key=lambda each: (each.pool, each.name))
+    totals = yield from browse.schedule_totals()
+    letters = yield from dead.read_index(0, 0)
+    memory = yield from read_memory()
+    status = Status(
+        namespace=store.namespace,
+        redis=str(store.endpoint),
+        at=from_epoch_ms(demand.now),
+        problems=[],
+        queues=(yield from _queue_statuses(demand, workers)),
+        workers=workers,
+        beats=(yield from _beat_statuses(totals, demand.now)),
+        paused_tasks=demand.paused_tasks,
+        paused_schedules=totals.paused,
+        failing_schedules=(yield from browse.failing_schedules()),
+        dead_letters=letters.total,
+        dropped_dead_letters=letters.dropped,
+        redis_warning=memory.warning,
+        memory=_memory_status(memory),
+    )
+    status.problems = diagnose(status)
+    return status
+
+
+def _queue_statuses(demand: Demand, workers: Sequence[WorkerStatus]) -> Op[list[QueueStatus]]:
+    queues = demand.queues
+    if unused := [name for name in demand.paused_queues if name not in queues]:
+        queues = queues | (yield from read_demand(unused)).queues
+    step = samples.RESOLUTIONS[0].step
+    recent = yield from samples.read_samples(list(queues), step, 60_000 // step + 2)
+    with_delayed = [name for name, queue in queues.items() if queue.delayed]
+    waiting = yield from next_waiting(with_delayed, 0, 3, open_large=False)
+    takers = Counter(name for worker in workers if worker.takes_tasks for name in set(worker.queues))
+    statuses = []
+    for name, queue in sorted(queues.items()):
+        delayed = [each.header for each in waiting[name].delayed] if name in waiting else []
+        pace = last_minute(recent[name], queue.counters, demand.now)
+        statuses.append(
+            QueueStatus(
+                name=name,
+                ready=queue.ready,
+                held=queue.held,
+                delayed=queue.delayed,
+                running=queue.running,
+                orphaned=queue.orphaned,
+                oldest_wait_seconds=queue.oldest_wait / 1000,
+                paused=queue.is_paused,
+                workers=takers[name],
+                runs_last_minute=pace.runs,
+                failures_last_minute=pace.failures,
+                retries_last_minute=pace.retries,
+                unrunnable=next((each.note for each in delayed if each.unknown_since), ""),
+            )
+        )
+    return statuses
+
+
+def _worker_status(record: leases.WorkerRecord, now: int) -> WorkerStatus:
+    identity = record.identity
+    return WorkerStatus(
+        id=record.id,
+        name=worker_name(identity),
+        pool=identity.pool,
+        state=_state_of(record),
+        queues=record.queues,
+        busy=record.held,
+        concurrency=identity.concurrency,
+        uptime_seconds=(now - record.since) / 1000,
+        version=identity.version,
+        running=record.activity.running if record.held else [],
+    )
+
+
+def _state_of(record: leases.WorkerRecord) -> WorkerState:
+    if record.is_expired:
+        return "lost"
+    if record.activity.draining:
+        return "draining"
+    if record.is_retired:
+        return "retiring"
+    return "full" if record.held >= record.identity.concurrency else "working" if record.held else "idle"
+
+
+def _beat_statuses(totals: browse.ScheduleTotals, now: int) -> Op[list[BeatStatus]]:
+    leaders = yield from schedules.beat_leaders()
+    overdue = yield from schedules.upcoming_runs(now - OVERDUE_AFTER, _MOST_OVERDUE)
+
+    def status_of(scope: Scope, count: int, leader: str | None, suspended: bool) -> BeatStatus:
+        late = [run for run in overdue if scope_of(run.id) == scope]
+        unrouted = sorted({run.task for run in late if not run.queue and scope == "resources"})
+        seconds = (now - late[0].at_ms) / 1000 if late else 0
+        return BeatStatus(scope, count, leader, suspended, [run.id for run in late], seconds, unrouted)
+
+    beats = [
+        status_of("resources", totals.resources, leaders.resources, totals.are_resources_suspended),
+        status_of("code", totals.in_code, leaders.code, False),
+    ]
+    return [beat for beat in beats if beat.schedules or beat.leader]
+
+
+def _memory_status(memory: Memory) -> MemoryStatus:
+    usage, reach = memory.usage, memory.usage.results_reach
+    return MemoryStatus(
+        used=memory.used or None,
+        limit=memory.maxmemory or None,
+        tasks=usage.tasks,
+        dead_letters=usage.dead,
+        results=usage.results,
+        results_reach_seconds=reach and max(0, usage.now - reach) / 1000,
+        are_results_evicted=memory.are_results_evicted,
+        is_full=memory.is_full,
+        is_refusing=memory.is_tight,
+        do_dead_letters_crowd=memory.do_dead_letters_crowd,
+        summary=usage.describe(),
+        remedy=usage.remedy(memory.used),
+    )

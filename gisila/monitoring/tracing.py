@@ -1,0 +1,70 @@
+"""Carries OpenTelemetry's context from producer to handler, in the message's headers.
+
+A program that does not use OpenTelemetry never imports it, and pays next to nothing.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+from gisila.tasks.context import TaskContext
+
+
+def add_trace_context(fields: dict[str, Any]) -> dict[str, Any]:
+    """Adds to the headers among a message's fields. The caller's own headers win."""
+    module = sys.modules.get("opentelemetry.context")
+    if module and module.get_current():
+        from opentelemetry import propagate
+
+        carrier: dict[str, str] = {}
+        propagate.inject(carrier)
+        if carrier:
+            fields["headers"] = carrier | fields.get("headers", {})
+    return fields
+
+
+def records_spans() -> bool:
+    """Whether this process has set up tracing, in which case even a task that nobody traced gets a span."""
+    trace = sys.modules.get("opentelemetry.trace")
+    idle = (trace.ProxyTracerProvider, trace.NoOpTracerProvider) if trace else ()
+    return bool(trace and not isinstance(trace.get_tracer_provider(), idle))
+
+
+def carries_trace(context: TaskContext) -> bool:
+    return not context.headers.keys().isdisjoint(_propagated_headers())
+
+
+@cache
+def _propagated_headers() -> frozenset[str]:
+    if not (find_spec("opentelemetry") and find_spec("opentelemetry.propagate")):
+        return frozenset()
+    from opentelemetry import propagate
+
+    return frozenset(propagate.get_global_textmap().fields)
+
+
+@contextmanager
+def traced(context: TaskContext) -> Iterator[None]:
+    """Runs a handler in a span whose parent is the producer's."""
+    from opentelemetry import context as active
+    from opentelemetry import propagate, trace
+
+    attributes = {
+        "messaging.system": "gisila",
+        "messaging.operation.type": "process",
+        "messaging.destination.name": context.queue,
+        "messaging.message.id": context.id,
+        "gisila.task": context.task,
+        "gisila.retries": str(context.retries),
+    }
+    carrier = {name: value for name, value in context.headers.items() if isinstance(value, str)}
+    token = active.attach(propagate.extract(carrier, active.Context()))
+    try:
+        tracer = trace.get_tracer("gisila")
+        with tracer.start_as_current_span(context.task, kind=trace.SpanKind.CONSUMER, attributes=attributes):
+            yield
+    finally:
+        active.detach(token)

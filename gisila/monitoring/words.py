@@ -1,0 +1,54 @@
+"""Numbers, times and lists, as people read them."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from gisila.times import from_epoch_ms, to_epoch_ms
+
+_END_OF_9999 = 253_402_300_799_999
+
+
+def span(seconds: float) -> str:
+    """Two units at most, like 340ms, 4.2s or 3h 12m."""
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{int(0 < seconds < 0.00995)}f}ms"
+    if seconds < 9.95:
+        return f"{round(seconds, 1):g}s"
+    whole = round(seconds)
+    for large, large_size, small, small_size in (("d", 86400, "h", 3600), ("h", 3600, "m", 60), ("m", 60, "s", 1)):
+        if whole >= large_size:
+            rest = whole % large_size // small_size
+            return f"{whole // large_size}{large}" + (f" {rest}{small}" if rest else "")
+    return f"{whole}s"
+
+
+def relative(moment: datetime | int, now: int) -> str:
+    seconds = round((_milliseconds(moment) - now) / 1000)
+    return "now" if not seconds else f"in {span(seconds)}" if seconds > 0 else f"{span(-seconds)} ago"
+
+
+def utc(moment: datetime | int) -> str:
+    return f"{from_epoch_ms(min(_milliseconds(moment), _END_OF_9999)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _milliseconds(moment: datetime | int) -> int:
+    return to_epoch_ms(moment) if isinstance(moment, datetime) else moment
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], shown: int = 3) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def shortened(text: str, longest: int) -> str:
+    return text if len(text) <= longest else text[: longest - 1] + "…"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """To end a sentence about a name that is not known."""
+    nearest = difflib.get_close_matches(name, list(known), n=1)
+    return f"; did you mean {nearest[0]}?" if nearest else ""

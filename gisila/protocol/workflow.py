@@ -1,0 +1,85 @@
+"""A workflow's steps as records. Each says what follows it, and the store advances them: store/tasks/_workflows.lua.
+
+A group ends in a built-in task that has the group's id, collects the parts, and carries on as any step would.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from gisila.protocol.message import Payload, encode, header_of
+from gisila.protocol.transitions import WAITS, Destination, Extras, Outgoing
+
+JOIN_TASK = "gisila.join"
+MAX_GROUP_BYTES = 32 << 20  # of its members' results
+_JOIN_PAYLOAD = encode(Payload([]))
+
+
+class Step(NamedTuple):
+    id: str
+    task: str
+    queue: str
+    payload: bytes
+    fields: dict[str, Any]  # of its header
+    delay: int
+    immutable: bool  # does not take the result before it
+    positional: int = 0  # how many arguments the payload has
+    keywords: tuple[str, ...] = ()
+
+
+class Fork(NamedTuple):
+    """A group: each branch is a chain. Its result, under `id`, is the list of theirs."""
+
+    id: str
+    branches: "list[list[Step | Fork]]"
+
+
+Nodes = Sequence[Step | Fork]
+
+
+def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> list[Outgoing]:
+    """`home` is where a group without members runs. With `all_wait`, the first steps are stored but not queued."""
+    messages: list[Outgoing] = []
+
+    def add(node: Step | Fork, links: dict[str, Any], after: str | None, fork: str | None) -> None:
+        """`after` is the step that it waits for, and `fork` the group with which it then starts."""
+        if isinstance(node, Fork) and node.branches:
+            for index, members in enumerate(node.branches):
+                add_chain(members, {"group": node.id, "index": index}, after, fork)
+            after, fork = node.branches[-1][-1].id, None
+        if isinstance(node, Fork):
+            own = {"size": len(node.branches)} | ({} if after else {"home": home.task})
+            node = Step(node.id, JOIN_TASK, "" if after else home.queue, _JOIN_PAYLOAD, own, 0, False)
+        fields, delay = node.fields | links, node.delay
+        if after or all_wait:
+            waiting = {"after": after, "delay": delay, "immutable": after and node.immutable}
+            fields, delay = fields | {name: value for name, value in waiting.items() if value}, WAITS
+        extras = Extras(fork=fork) if fork else None
+        messages.append((Destination(node.queue, node.task, delay), node.id, header_of(fields) + node.payload, extras))
+
+    def add_chain(chain: Nodes, last_links: dict[str, Any], after: str | None, fork: str | None) -> None:
+        for node, following in zip(chain, [*chain[1:], None], strict=True):
+            add(node, _links_to(following) if following else last_links, after, fork)
+            after, fork = node.id, following.id if isinstance(following, Fork) else None
+
+    add_chain(nodes, {}, None, None)
+    return messages
+
+
+def _links_to(node: Step | Fork) -> dict[str, Any]:
+    return {"next" if isinstance(node, Step) else "fork": node.id}
+
+
+def ids_in_order(nodes: Nodes) -> Iterator[str]:
+    """Each comes after all that it waits for."""
+    for node in nodes:
+        for members in node.branches if isinstance(node, Fork) else ():
+            yield from ids_in_order(members)
+        yield node.id
+
+
+def walk(nodes: Nodes) -> Iterator[Step | Fork]:
+    for node in nodes:
+        yield node
+        if isinstance(node, Fork):
+            for members in node.branches:
+                yield from walk(members)

@@ -1,0 +1,1 @@
+"""When periodic tasks are due: the forms of a schedule, cron, time zones and entries. No I/O."""

@@ -1,0 +1,177 @@
+"""One periodic task, whether it comes from code or mirrors a BeatSchedule resource."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypedDict, get_args
+from zlib import crc32
+
+from gisila.errors import ArgumentError
+from gisila.names import check_name
+from gisila.schedules.occurrences import has_slots, slot_after
+from gisila.schedules.schedule import CalendarSchedule, IntervalSchedule, Schedule
+from gisila.times import (
+    EARLIEST,
+    LATEST,
+    Duration,
+    format_duration,
+    from_epoch_ms,
+    to_epoch_ms,
+    to_milliseconds,
+    to_utc,
+)
+
+CatchUp = Literal["Skip", "Latest", "All"]
+ConcurrencyPolicy = Literal["Allow", "Forbid", "Replace"]
+
+RESOURCE_PREFIX = "resource/"
+
+
+def resource_id(name: str) -> str:
+    """What a mirrored schedule is called in Redis. An entry in code goes by its own name."""
+    return RESOURCE_PREFIX + name
+
+
+class EntryOptions(TypedDict, total=False):
+    max_retries: int | None
+    expires: Duration | None
+    start_at: datetime | None
+    catch_up: CatchUp | None
+    starting_deadline: Duration | None
+    concurrency_policy: ConcurrencyPolicy
+    jitter: Duration
+    suspend: bool
+
+
+@dataclass
+class BeatEntry:
+    """The options mean what they mean on a BeatSchedule. With no `catch_up`, the schedule's `is_due` decides."""
+
+    name: str
+    task_name: str
+    schedule: Schedule
+    args: Sequence[Any] = ()
+    kwargs: Mapping[str, Any] | None = None
+    queue: str | None = None
+    _: KW_ONLY
+    max_retries: int | None = None
+    expires: Duration | None = None
+    start_at: datetime | None = None
+    catch_up: CatchUp | None = None
+    starting_deadline: Duration | None = None
+    concurrency_policy: ConcurrencyPolicy = "Allow"
+    jitter: Duration = 0
+    suspend: bool = False
+    last_run: datetime | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "schedule")
+        check_name(self.task_name, "task")
+        if self.queue is not None:
+            check_name(self.queue, "queue")
+        self._check_arguments()
+        self._check_options()
+        self.args = list(self.args)
+        self.kwargs = dict(self.kwargs or {})
+        self.start_ms = None if self.start_at is None else to_epoch_ms(self.start_at, "start_at")
+        self.expires_ms = _optional_milliseconds(self.expires, "expires")
+        self.deadline_ms = _optional_milliseconds(self.starting_deadline, "starting_deadline")
+        self.jitter_ms = to_milliseconds(self.jitter, "jitter")
+
+    @property
+    def counts_from_last_run(self) -> bool:
+        """Whether a late run moves the later ones, as it does for a plain interval in code."""
+        return isinstance(self.schedule, IntervalSchedule) and self.catch_up is None and self.start_ms is None
+
+    @property
+    def timing(self) -> str:
+        """Differs between two versions of an entry if their slots do."""
+        if not has_slots(self.schedule) or (isinstance(self.schedule, IntervalSchedule) and self.start_ms is None):
+            return ""  # it goes by its last run, whatever the rule was then
+        if isinstance(self.schedule, CalendarSchedule):
+            return f"{self.schedule.fields} {self.schedule.zone.key} {self.start_ms}"
+        return f"{self.schedule.describe()} {self.start_ms}"
+
+    def jitter_offset(self, namespace: str) -> int:
+        """How many milliseconds after each slot it runs. The namespace counts, so copies of a manifest spread out."""
+        return self.jitter_ms * crc32(f"{namespace} {self.name}".encode()) >> 32
+
+    def upcoming(self, after: datetime, count: int) -> list[datetime]:
+        """The next slots, before jitter. A schedule that defines only `is_due` has none to show."""
+        slots = []
+        slot = to_epoch_ms(after)
+        for _ in range(count if has_slots(self.schedule) else 0):
+            slot = slot_after(self.schedule, slot, self.start_ms)
+            slots.append(from_epoch_ms(slot))
+        return slots
+
+    def warnings(self) -> list[str]:
+        warnings = self.schedule.warnings()
+        if isinstance(self.schedule, IntervalSchedule) and self.jitter_ms > self.schedule.period_ms:
+            warnings.append(f"a jitter of {format_duration(self.jitter)} is longer than the period")
+        if self.catch_up == "All" and self.concurrency_policy != "Allow":
+            warnings.append(f"{self.concurrency_policy} lets only the newest of the runs that All catches up start")
+        if self.deadline_ms is not None and self.deadline_ms < 1000:
+            warnings.append("with a starting deadline under 1s, a short hiccup makes it miss runs")
+        return warnings
+
+    def _check_arguments(self) -> None:
+        if not isinstance(self.schedule, Schedule):
+            raise TypeError(f"schedule must be a Schedule, such as Schedule.every(60), not {self.schedule!r}")
+        if inspect.iscoroutinefunction(self.schedule.is_due):  # its coroutine would count as true on every tick
+            raise TypeError(f"{type(self.schedule).__name__}.is_due must be a plain def, not async def")
+        if not isinstance(self.suspend, bool):
+            raise TypeError(f"suspend must be True or False, not {self.suspend!r}")
+        if not isinstance(self.args, list | tuple):
+            raise TypeError(f"args must be a list or a tuple, not {type(self.args).__name__}")
+        if not isinstance(self.kwargs, Mapping | None):
+            raise TypeError(f"kwargs must be a mapping, not {type(self.kwargs).__name__}")
+
+    def _check_options(self) -> None:
+        if self.catch_up not in (None, *get_args(CatchUp)):
+            raise ArgumentError(f"catch_up must be 'Skip', 'Latest' or 'All', not {self.catch_up!r}")
+        if self.concurrency_policy not in get_args(ConcurrencyPolicy):
+            raise ArgumentError(
+                f"concurrency_policy must be 'Allow', 'Forbid' or 'Replace', not {self.concurrency_policy!r}"
+            )
+        if self.max_retries is not None and (type(self.max_retries) is not int or self.max_retries < 0):
+            raise ArgumentError(f"max_retries must be a whole number, 0 or more, not {self.max_retries!r}")
+        for name, moment in (("start_at", self.start_at), ("last_run", self.last_run)):
+            if moment is not None and not EARLIEST <= to_utc(moment, name) <= LATEST:
+                raise ArgumentError(f"{name} must be between the years {EARLIEST.year} and {LATEST.year}")
+        if not has_slots(self.schedule) and (self.catch_up or self.starting_deadline is not None):
+            raise ArgumentError(
+                f"catch_up and starting_deadline apply to slots, and {type(self.schedule).__name__} has only is_due"
+            )
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """What a resource's status says. It is all that is left of a schedule's past if Redis comes back empty."""
+
+    last_run: datetime | None = None
+    missed: int = 0
+    skipped: int = 0
+    trigger: str | None = None
+    paused: bool = False
+
+
+@dataclass(frozen=True)
+class MirroredEntry:
+    """A BeatSchedule resource on its way into Redis."""
+
+    entry: BeatEntry
+    uid: str
+    generation: int
+    created_at: datetime
+    version: int = 0  # the resourceVersion: a new trigger annotation does not raise the generation
+    trigger: str | None = None
+    recorded: Recorded | None = None  # None if the resource has never been mirrored
+
+
+def _optional_milliseconds(duration: Duration | None, name: str) -> int | None:
+    milliseconds = None if duration is None else to_milliseconds(duration, name)
+    if milliseconds == 0:
+        raise ArgumentError(f"{name} must be longer than zero; for no limit, leave it out")
+    return milliseconds

@@ -1,0 +1,90 @@
+"""Which server has the namespace: one that the URL lists, the one that a Cluster names, or the sentinels' master."""
+
+import time
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+from redis import exceptions
+
+from gisila.store.connection.endpoint import Address, Endpoint
+from gisila.store.request import Argument, T
+
+_SENTINEL_SECONDS = 1.0
+# A deposed master that can still be reached accepts writes for some seconds, and then discards them.
+_CONFIRM_SECONDS = 1.0
+_CONFIRM_TIMEOUT = 0.5
+_CONFIRM_BACKOFF = 5.0
+
+
+class Server(NamedTuple):
+    address: Address
+    is_sentinel: bool = False
+
+
+class Trip(NamedTuple):
+    """Sleep for `pause`, send the commands, and answer with the last reply or with the exception."""
+
+    server: Server
+    commands: list[tuple[Argument, ...]]
+    timeout: float  # of silence: a large request or reply may take longer
+    wait: float = 0  # how long the first command may block
+    pause: float = 0
+
+
+class Fault(NamedTuple):
+    server: Server
+    error: Exception
+
+
+Trips = Generator[Trip, Any, T]
+
+
+class Discovery:
+    """Shared by threads without a lock: the worst that a race costs is one more attempt."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._turn = 0
+        self._server: Server | None = None
+        self._confirm_at = 0.0
+
+    @property
+    def known(self) -> Server | None:
+        return None if self._endpoint.service and time.monotonic() >= self._confirm_at else self._server
+
+    def locate(self, timeout: float, pause: float) -> Trips[Server | Fault]:
+        listed = self._listed()
+        if not listed.is_sentinel:
+            self._server = listed
+            return listed
+        self._confirm_at = time.monotonic() + _CONFIRM_SECONDS
+        former = self._server
+        question = ("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._endpoint.service or "")
+        timeout = min(timeout, _CONFIRM_TIMEOUT if former else _SENTINEL_SECONDS)
+        reply = yield Trip(listed, [question], timeout, pause=pause)
+        if isinstance(reply, list):
+            master = self._server = Server(Address(reply[0].decode(), int(reply[1])))
+            return master
+        error = reply or exceptions.ConnectionError(f"it knows no service {self._endpoint.service!r}")
+        if not former:
+            return Fault(listed, error)
+        self.move_on(Fault(listed, error))  # the master may be well although no sentinel is
+        self._confirm_at = time.monotonic() + _CONFIRM_BACKOFF
+        return former
+
+    def move_on(self, fault: Fault) -> None:
+        server, error = fault
+        if server.is_sentinel:
+            self._turn += server == self._listed()  # otherwise a concurrent call has moved on already
+        elif isinstance(error, exceptions.MovedError):
+            host = server.address.host if error.host in ("", "?") else error.host
+            self._server = Server(Address(host, error.port))
+        elif isinstance(error, exceptions.AskError | exceptions.TryAgainError):
+            pass  # the slot's owner says MOVED once the move is complete
+        elif self._server == server:
+            self._server = None
+            self._turn += 1  # also among sentinels, since this one may be cut off from the news
+
+    def _listed(self) -> Server:
+        addresses = self._endpoint.addresses
+        return Server(addresses[self._turn % len(addresses)], is_sentinel=bool(self._endpoint.service))

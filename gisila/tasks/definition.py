@@ -1,0 +1,123 @@
+"""A task's definition, as the registry holds it."""
+
+import inspect
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypedDict
+
+from gisila.errors import ArgumentError
+from gisila.names import check_name
+from gisila.tasks.limits import RateLimit
+from gisila.tasks.signature import Parameters
+from gisila.times import Duration, to_timedelta
+
+TaskHandler = Callable[..., Any]
+Exceptions = type[BaseException] | tuple[type[BaseException], ...]
+
+
+class TaskOptions(TypedDict, total=False):
+    queue: str | None
+    max_retries: int
+    retry_backoff: Duration
+    retry_backoff_max: Duration
+    retry_jitter: bool
+    auto_retry: bool | Exceptions
+    time_limit: Duration | None
+    soft_time_limit: Duration | None
+    rate_limit: RateLimit | str | None
+    process: bool
+    results: bool | None
+    result_ttl: Duration | None
+    redeliver: bool
+
+
+@dataclass(frozen=True, init=False)
+class Task:
+    name: str
+    handler: TaskHandler
+    queue: str | None
+    max_retries: int
+    retry_backoff: timedelta
+    retry_backoff_max: timedelta
+    retry_jitter: bool
+    auto_retry: bool | Exceptions
+    time_limit: timedelta | None
+    soft_time_limit: timedelta | None
+    rate_limit: RateLimit | None
+    process: bool
+    results: bool | None  # None: as the app says
+    result_ttl: timedelta | None
+    redeliver: bool
+    parameters: Parameters
+
+    def __init__(
+        self,
+        name: str,
+        handler: TaskHandler,
+        *,
+        queue: str | None = None,
+        max_retries: int = 0,
+        retry_backoff: Duration = 1,
+        retry_backoff_max: Duration = 600,
+        retry_jitter: bool = True,
+        auto_retry: bool | Exceptions = False,
+        time_limit: Duration | None = None,
+        soft_time_limit: Duration | None = None,
+        rate_limit: RateLimit | str | None = None,
+        process: bool = False,
+        results: bool | None = None,
+        result_ttl: Duration | None = None,
+        redeliver: bool = True,
+    ) -> None:
+        if not callable(handler) or inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
+            raise ArgumentError(f"the handler of {name} must be a function that returns, not {handler!r}")
+        if not isinstance(rate_limit, RateLimit | str | None):
+            raise ArgumentError(f"rate_limit is a RateLimit or a text like '10/s', not {rate_limit!r}")
+        vars(self).update(
+            name=check_name(name, "task"),
+            handler=handler,
+            queue=None if queue is None else check_name(queue, "queue"),
+            max_retries=check_max_retries(max_retries),
+            retry_backoff=to_timedelta(retry_backoff, "retry_backoff"),
+            retry_backoff_max=to_timedelta(retry_backoff_max, "retry_backoff_max"),
+            retry_jitter=retry_jitter,
+            auto_retry=_check_auto_retry(auto_retry),
+            time_limit=_positive(time_limit, "time_limit"),
+            soft_time_limit=_positive(soft_time_limit, "soft_time_limit"),
+            rate_limit=RateLimit.parse(rate_limit) if isinstance(rate_limit, str) else rate_limit,
+            process=process,
+            results=results,
+            result_ttl=_positive(result_ttl, "result_ttl"),
+            redeliver=redeliver,
+            parameters=Parameters(name, handler),
+        )
+
+    def backoff_for(self, retry_number: int, rng: random.Random | None = None) -> timedelta:
+        """The delay before that retry, counting from 1."""
+        doubled = self.retry_backoff.total_seconds() * 2 ** min(max(retry_number - 1, 0), 64)
+        seconds = min(doubled, self.retry_backoff_max.total_seconds())
+        return timedelta(seconds=(rng or random).uniform(seconds / 2, seconds) if self.retry_jitter else seconds)
+
+    def retries_on(self, error: BaseException) -> bool:
+        return self.auto_retry if isinstance(self.auto_retry, bool) else isinstance(error, self.auto_retry)
+
+
+def check_max_retries(count: int) -> int:
+    if type(count) is not int or count < 0:
+        raise ArgumentError(f"max_retries is a whole number from 0, not {count!r}")
+    return count
+
+
+def _check_auto_retry(value: bool | Exceptions) -> bool | Exceptions:
+    kinds = value if isinstance(value, tuple) else (value,)
+    if isinstance(value, bool) or all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in kinds):
+        return value
+    raise ArgumentError(f"auto_retry is True, False or a tuple of exception classes, not {value!r}")
+
+
+def _positive(duration: Duration | None, name: str) -> timedelta | None:
+    if duration is not None and not to_timedelta(duration, name):
+        raise ArgumentError(f"{name} must be more than zero; leave it out to have none")
+    return None if duration is None else to_timedelta(duration)

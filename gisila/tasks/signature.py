@@ -1,0 +1,163 @@
+"""Fits a call's arguments to a handler's signature. A stored copy of it lets the operator check a schedule."""
+
+import inspect
+import sys
+import typing
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property, lru_cache
+from types import SimpleNamespace
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from gisila.errors import ArgumentError
+from gisila.tasks.serialization import Codec
+
+_Parameter = inspect.Parameter
+_KINDS = (
+    _Parameter.POSITIONAL_ONLY,
+    _Parameter.POSITIONAL_OR_KEYWORD,
+    _Parameter.VAR_POSITIONAL,
+    _Parameter.KEYWORD_ONLY,
+    _Parameter.VAR_KEYWORD,
+)
+
+
+class Parameter(Struct, array_like=True, frozen=True):
+    name: str
+    kind: int  # an index of _KINDS
+    has_default: bool
+
+
+StoredSignature = tuple[Parameter, ...]
+
+
+def stored_signature_of(signature: inspect.Signature) -> StoredSignature:
+    return tuple(
+        Parameter(each.name, _KINDS.index(each.kind), each.default is not each.empty)
+        for each in signature.parameters.values()
+    )
+
+
+def misfit(task: str, stored_signature: StoredSignature | None, count: int, names: Collection[str]) -> str | None:
+    """Why so many arguments and those keywords do not fit. With no outline, there is no telling."""
+    if stored_signature is None:
+        return None
+    signature = inspect.Signature(
+        [
+            _Parameter(each.name, _KINDS[each.kind], default=... if each.has_default else _Parameter.empty)
+            for each in stored_signature
+        ]
+    )
+    return misfit_in(task, signature, count, names)
+
+
+def misfit_in(task: str, signature: inspect.Signature, count: int, names: Collection[str]) -> str | None:
+    try:
+        signature.bind(*[None] * count, **dict.fromkeys(names))
+    except TypeError as error:
+        shown = str(signature.replace(return_annotation=_Parameter.empty)).replace("=Ellipsis", "=...")
+        return f"the arguments do not fit {task}{shown}: {error}"
+    return None
+
+
+_ANYTHING = inspect.Signature([_Parameter("args", _Parameter.VAR_POSITIONAL), _Parameter("kw", _Parameter.VAR_KEYWORD)])
+
+
+class Mismatch(ArgumentError):
+    """The number or the names of the arguments do not fit, as they might in another version of the handler."""
+
+
+class Parameters:
+    """With no handler, any plain JSON fits."""
+
+    def __init__(self, task_name: str, handler: Callable[..., Any] | None = None) -> None:
+        self._task_name = task_name
+        self._handler = handler
+        self._signature = signature = inspect.signature(handler) if handler else _ANYTHING
+        listed = list(signature.parameters.values())
+        rest = listed[1:]
+        self.takes_context = bool(listed) and _is_context(listed[0])
+        self.takes_only_context = self.takes_context and not rest
+        if self.takes_context:
+            self._signature = signature.replace(parameters=rest or list(_ANYTHING.parameters.values()))
+        self.codecs_for = lru_cache(maxsize=64)(self._bind)
+
+    def encode(
+        self, args: Sequence[Any], kwargs: Mapping[str, Any], after_result: bool = False
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Checked copies for a message. With `after_result`, a workflow will put one more argument in front."""
+        codecs = self.codecs_for(len(args) + after_result, *kwargs)
+        values = [*args, *kwargs.values()]
+        for index, value in enumerate(values):
+            codec = codecs[index + after_result]
+            if type(value) not in codec.plain:
+                values[index] = Raw(codec.encode(value))
+        if not kwargs:
+            return values, {}
+        return values[: len(args)], dict(zip(kwargs, values[len(args) :], strict=True))
+
+    def restore(self, args: list[Any], kwargs: dict[str, Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        if self.takes_only_context:
+            return (), {}
+        values = [*args, *kwargs.values()] if kwargs else args
+        restored, index = values, 0
+        for codec in self.codecs_for(len(args), *kwargs) if kwargs else self.codecs_for(len(args)):
+            if type(values[index]) not in codec.plain:
+                if restored is args:
+                    restored = args.copy()  # the context keeps the plain JSON
+                restored[index] = codec.restore(values[index])
+            index += 1  # noqa: SIM113 (this runs for every task, and enumerate costs as much as the rest)
+        if not kwargs:
+            return restored, kwargs
+        return restored[: len(args)], dict(zip(kwargs, restored[len(args) :], strict=True))
+
+    @property
+    def stored_signature(self) -> StoredSignature:
+        return stored_signature_of(self._signature)
+
+    @cached_property
+    def result(self) -> Codec:
+        return Codec(self._resolve(self._signature.return_annotation), f"the result of {self._task_name}")
+
+    def _bind(self, count: int, *names: str) -> list[Codec]:
+        """A codec for each positional argument, and then for each keyword."""
+        if problem := misfit_in(self._task_name, self._signature, count, names):
+            raise Mismatch(problem)
+        parameters = self._signature.parameters.values()
+        positional = [each for each in parameters if each.kind <= _Parameter.VAR_POSITIONAL]
+        keywords = {
+            each.name: each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
+        }
+        other_keywords = [each for each in parameters if each.kind is each.VAR_KEYWORD]
+        codecs = []
+        for index in range(count):
+            parameter = positional[min(index, len(positional) - 1)]
+            is_named = parameter.kind is not parameter.VAR_POSITIONAL
+            codecs.append(self._codec(parameter, repr(parameter.name) if is_named else str(index + 1)))
+        return codecs + [self._codec(keywords.get(name) or other_keywords[0], repr(name)) for name in names]
+
+    def _codec(self, parameter: inspect.Parameter, name: str) -> Codec:
+        annotation = self._resolve(parameter.annotation)
+        if parameter.default is None and annotation is not Any:
+            annotation = typing.Optional[annotation]  # noqa: UP045
+        return Codec(annotation, f"argument {name} of {self._task_name}")
+
+    def _resolve(self, annotation: Any) -> Any:
+        """One at a time and on first use, so that a name that exists only for type checkers spoils nothing else."""
+        if annotation is _Parameter.empty or not self._handler:
+            return Any
+        function = inspect.unwrap(getattr(self._handler, "func", self._handler))
+        scope = getattr(function, "__globals__", None) or getattr(sys.modules.get(function.__module__), "__dict__", {})
+        try:
+            holder = SimpleNamespace(__annotations__={"value": annotation})
+            return typing.get_type_hints(holder, scope, include_extras=True)["value"]
+        except (NameError, AttributeError, TypeError, SyntaxError):
+            return Any
+
+
+def _is_context(parameter: inspect.Parameter) -> bool:
+    annotation = parameter.annotation
+    name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    is_positional = parameter.kind <= _Parameter.POSITIONAL_OR_KEYWORD
+    return is_positional and (parameter.name == "ctx" or name.strip("'\"").rpartition(".")[2] == "TaskContext")

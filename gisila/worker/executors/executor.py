@@ -1,0 +1,136 @@
+"""Starts runs in the loop, in a thread or in a child process, and sees each one to its end."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gisila.client.base import Client
+from gisila.errors import TimeLimitExceeded
+from gisila.logs import running_task
+from gisila.protocol.message import Failure
+from gisila.worker.completer import Completer
+from gisila.worker.executors.thread import Threads
+from gisila.worker.handler import Outcome, RunFailure, describe, wait_on
+from gisila.worker.room import RoomWaits
+from gisila.worker.run import Run
+
+if TYPE_CHECKING:
+    from gisila.worker.executors.process import Children
+
+_CANCELLED = RunFailure(
+    Failure("Cancelled", "something other than the worker cancelled its asyncio task"), is_crash=True
+)
+
+
+class Executor:
+    def __init__(self, app: Client, completer: Completer, wake: Callable[[], None]) -> None:
+        self.running: dict[str, Run] = {}  # their messages are this worker's to settle
+        self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
+        self.room = RoomWaits(self.running, wake)
+        self._app = app
+        self._completer = completer
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self._wait = wait_on(self._loop)
+        self._threads = Threads(self._ended)
+        self._children: Children | None = None
+
+    @property
+    def used(self) -> int:
+        return len(self.running) + sum(self.running.get(run.id) is not run for run in self.abandoned)
+
+    def start(self, run: Run) -> None:
+        definition = run.definition
+        self.running[run.message.id] = run
+        if self._completer.emits_events:
+            self._completer.emit("task_started", run.claimed)
+        if definition.process and not self._app.store.embedded:  # a child could not reach an embedded store
+            self._start_in_child(run)
+            return
+        if run.handler.is_async:
+            run.coroutine = self._loop.create_task(self._in_loop(run))
+        else:
+            self._threads.start(self._in_thread, run)
+        if definition.time_limit:
+            self._start_limit(run)
+
+    def disown(self, run: Run) -> None:
+        """Its message is no longer ours, so whatever it does from now on is discarded."""
+        del self.running[run.id]
+        self._abandon(run)
+
+    async def close(self) -> None:
+        self._threads.close()
+        if self._children:
+            await asyncio.to_thread(self._children.close)
+
+    async def _in_loop(self, run: Run) -> None:
+        running_task.set(run)
+        handler = run.handler
+        has_hooks = self._app.hooks.around or handler.records_spans or run.message.headers
+        call = handler.call_in_hooks if has_hooks else handler.call
+        run.timer_start = time.perf_counter()
+        try:
+            value = await call(run, *run.arguments)
+        except asyncio.CancelledError as error:
+            assert run.coroutine
+            self._ended(run, _CANCELLED if run.coroutine.cancelling() else handler.run_failure(error))
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:
+            self._ended(run, handler.run_failure(error))
+        else:
+            self._ended(run, handler.outcome(run, value))
+
+    def _in_thread(self, run: Run) -> Outcome:
+        running_task.set(run)
+        return run.handler.run_blocking(run, *run.arguments, self._wait)
+
+    def _start_in_child(self, run: Run) -> None:
+        from gisila.worker.executors.process import Children
+
+        children = self._children = self._children or Children(self._app)
+
+        def in_child(run: Run) -> Outcome:
+            try:
+                return children.run(run, lambda: self._loop.call_soon_threadsafe(self._start_limit, run))
+            except Exception as error:  # no process could be started
+                return RunFailure(describe(error), is_crash=True)
+
+        self._threads.start(in_child, run)
+
+    def _start_limit(self, run: Run) -> None:
+        if limit := run.definition.time_limit:
+            run.limit_timer = self._loop.call_later(limit.total_seconds(), self._time_is_up, run, limit.total_seconds())
+
+    def _time_is_up(self, run: Run, seconds: float, excused: float = 0) -> None:
+        if self.running.get(run.id) is not run:
+            return
+        if (waited := run.waited_for_room) > excused:
+            run.limit_timer = self._loop.call_later(max(waited - excused, 0.5), self._time_is_up, run, seconds, waited)
+            return
+        run.overdue = run.handler.run_failure(TimeLimitExceeded(f"{run.task} ran past its time limit of {seconds:g} s"))
+        if run.overdue.wants_retry and run.can_retry:
+            self._abandon(run)  # the retry waits for the handler to end, or the two would overlap
+        else:
+            self.disown(run)
+            self._completer.ran(run, run.overdue)
+
+    def _abandon(self, run: Run) -> None:
+        self.abandoned.setdefault(run, time.monotonic())
+        run.abandon()
+        self._wake()
+
+    def _ended(self, run: Run, outcome: Outcome) -> None:
+        run.coroutine = None
+        if run.limit_timer:
+            run.limit_timer.cancel()
+        if run.is_abandoned:
+            self.abandoned.pop(run, None)
+            self._wake()
+            if self.running.get(run.id) is not run:
+                return
+            outcome = run.overdue or outcome
+        del self.running[run.message.id]
+        self._completer.ran(run, outcome)

@@ -1,0 +1,200 @@
+"""A worker's time in one event loop: its parts, and the leases that it works under, one after another."""
+
+import asyncio
+import logging
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import gisila
+from gisila.client.base import Client
+from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreDenied, StoreError, StoreUnavailable
+from gisila.protocol.message import Event, new_id
+from gisila.store.history import events
+from gisila.store.workers import catalog, leases
+from gisila.store.workers.acks import AckBuffer
+from gisila.worker.admission import Admission
+from gisila.worker.completer import Completer
+from gisila.worker.executors.executor import Executor
+from gisila.worker.fetcher import Fetcher
+from gisila.worker.health import Health
+from gisila.worker.heartbeat import Heartbeat
+from gisila.worker.joins import Joins
+from gisila.worker.limits import Limits
+from gisila.worker.settings import WorkerSettings
+
+_PATIENCE = 3.0
+_CLEANUP_SECONDS = 2.0
+log = logging.getLogger("gisila.worker")
+
+
+class Session:
+    def __init__(self, app: Client, settings: WorkerSettings, limits: Limits, on_lease: Callable[[str], None]) -> None:
+        self.worker_id: str | None = None
+        self.fetcher: Fetcher | None = None
+        self.more_in: float | None = None  # after working until idle: seconds until there will be more
+        self._app = app
+        self._settings = settings
+        self._limits = limits
+        self._on_lease = on_lease
+        self._loop = asyncio.get_running_loop()
+        self._store = app.store.sibling(_PATIENCE)  # handlers cannot use up its connections
+        # A connection that has gone silent must be given up well within the lease.
+        self._lease_store = app.store.sibling(min(_PATIENCE, max(0.5, settings.lease / 4)))
+        self._acks = AckBuffer(self._wake)
+        self.completer = Completer(app, self._acks, settings.events)
+        self.executor = Executor(app, self.completer, self._wake)
+        self._joins = Joins(app, self._store, self.completer)
+        self.admission = Admission(app, self.completer, self.executor, self._joins, limits, settings.unknown_task_wait)
+        self.health = Health(self.executor, settings.concurrency)
+        self._heartbeat: Heartbeat | None = None
+        self._leaves_silently = False
+
+    async def work(self, until_idle: bool) -> None:
+        while fetcher := await self._take_lease():
+            try:
+                await fetcher.run(until_idle)
+                self.more_in = fetcher.more_in
+                return
+            except LeaseLost:
+                log.warning("the lease was lost, so %d running tasks are abandoned", len(self.executor.running))
+                self._disown_all()
+                await self._end_lease()
+
+    def drain(self) -> None:
+        self.admission.is_open = False
+        for run in self.executor.running.values():
+            run.flag("is_draining")
+        self._wake()
+
+    @property
+    def has_no_reason_to_stay(self) -> bool:
+        """Stopping, idle and cut off. Kubernetes may wait half a grace period for a namespace whose pod lingers."""
+        is_idle = not self.fetcher or self.fetcher.holds_nothing
+        return not self.admission.is_open and self.health.store_error is not None and is_idle
+
+    async def stop_handlers(self) -> None:
+        """Reports what has ended, and abandons the rest. Their messages stay claimed until `hand_back`."""
+        self._leaves_silently = self.has_no_reason_to_stay
+        self.admission.is_open = False
+        overdue = [run for run in self.executor.running.values() if run.overdue]
+        self.admission.interrupted = set(self.executor.running)
+        for run in list(self.executor.running.values()):
+            self.executor.disown(run)
+        self._joins.cancel()
+        await self._flush()
+        deadline = time.monotonic() + _CLEANUP_SECONDS
+        while any(run.coroutine or run.on_flags for run in self.executor.abandoned) and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await self.executor.close()
+        for run in overdue:  # their retries go out with the hand-back, as late as can be
+            self.completer.ran(run, run.overdue or b"")
+
+    async def hand_back(self) -> None:
+        await self._flush()
+        if (worker_id := await self._end_lease()) and not self._leaves_silently:
+            cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
+            try:
+                await self._announce("worker_offline", worker_id)
+                if count := await self._store.run(leases.recover(worker_id, cause, only_if_expired=False)):
+                    log.warning("handed back %d unfinished tasks", count)
+            except StoreError as error:
+                log.warning("unfinished tasks go back when the lease runs out: %s", error)
+        self._lease_store.close_sync()
+        await self._store.close()
+
+    async def _take_lease(self) -> Fetcher | None:
+        worker_id, settings = new_id(), self._settings
+        while self.admission.is_open:
+            try:
+                await self._register(worker_id)
+            except (StoreUnavailable, StoreDenied) as error:
+                if isinstance(error, StoreDenied) and not self.completer.worker_id:
+                    raise  # at start-up this is a mistake to show, not an outage to sit out
+                self.health.note_contact(error)
+                await asyncio.sleep(0.25)
+                continue
+            self.health.note_contact(None)
+            self.completer.worker_id = worker_id
+            self._on_lease(worker_id)
+            self._heartbeat = Heartbeat(
+                worker_id,
+                self._lease_store,
+                settings.lease,
+                self.executor,
+                self.admission,
+                self.completer,
+                self._on_beat,
+            )
+            self._heartbeat.start()
+            parts = (self._acks, self.executor, self._joins, self.admission, self._limits)
+            self.fetcher = Fetcher(worker_id, self._store, settings, *parts, self.health.note_contact)
+            return self.fetcher
+        return None
+
+    async def _register(self, worker_id: str) -> None:
+        settings, app = self._settings, self._app
+        identity = leases.Identity(
+            socket.gethostname(), os.getpid(), settings.pool, settings.pod, settings.concurrency, gisila.__version__
+        )
+        known = {
+            name: catalog.KnownTask(
+                app.route(name), bool(task.rate_limit and task.rate_limit.shared), task.parameters.stored_signature
+            )
+            for name, task in app.registry.items()
+        }
+        self.worker_id = worker_id
+        try:
+            await self._store.run(
+                leases.register(worker_id, int(settings.lease * 1000), settings.queues, identity, known)
+            )
+        except (MigrationNeeded, NewerFormat, StoreDenied):
+            self.worker_id = None  # there is no lease to hand back
+            raise
+        await self._announce("worker_online", worker_id)
+
+    async def _end_lease(self) -> str | None:
+        worker_id, fetcher, heartbeat = self.worker_id, self.fetcher, self._heartbeat
+        self.worker_id = self.fetcher = self._heartbeat = None
+        if fetcher:
+            await fetcher.close()
+        if heartbeat:
+            await asyncio.to_thread(heartbeat.stop, wait=not self.health.store_error)
+        return worker_id
+
+    async def _announce(self, kind: str, worker_id: str) -> None:
+        if self._settings.events:
+            await self._store.run(events.emit(Event(kind, worker=worker_id, detail=",".join(self._settings.queues))))
+
+    async def _flush(self) -> None:
+        if self.fetcher and not self.health.store_error:
+            try:
+                await self.fetcher.flush()
+            except StoreError as error:
+                self.health.note_contact(error)
+
+    def _disown_all(self) -> None:
+        for run in list(self.executor.running.values()):
+            self.executor.disown(run)
+        self._joins.cancel()
+        self.admission.suspect = None
+        self._acks.clear()
+
+    def _on_beat(self, error: StoreError | None) -> None:
+        """In the heartbeat's thread."""
+        self.health.warn_if_blocked()
+        if isinstance(error, LeaseLost):
+            with suppress(RuntimeError):  # the loop has ended
+                self._loop.call_soon_threadsafe(self._check_lease)
+        else:
+            self.health.note_contact(error)
+
+    def _check_lease(self) -> None:
+        if self.fetcher:
+            self.fetcher.check_lease()
+
+    def _wake(self) -> None:
+        if self.fetcher:
+            self.fetcher.wake()

@@ -1,0 +1,1 @@
+"""Chains, groups and chords, and the handle on one that was sent."""

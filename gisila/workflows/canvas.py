@@ -1,0 +1,185 @@
+"""Workflows: tasks in sequence, side by side, or both."""
+
+import asyncio
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypedDict, Unpack
+
+from gisila.client.base import Client
+from gisila.client.calls import Call, require_loop
+from gisila.client.options import BulkOptions, check_names, message_fields, timing
+from gisila.client.outbox import Submission
+from gisila.errors import ArgumentError
+from gisila.monitoring.tracing import add_trace_context
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.transitions import Destination
+from gisila.protocol.workflow import Fork, Nodes, Step, messages_of, walk
+from gisila.store.tasks.enqueue import MAX_BATCH_RUNS, fits_one_batch
+from gisila.times import Duration
+from gisila.workflows.result import EmptyResult, WorkflowResult
+
+MAX_CHAIN_LENGTH = 10_000  # one script ends them all
+_BYTES_PER_LATER_STEP = 80
+MAX_GROUP_NESTING = 20
+
+
+class StepOptions(TypedDict, total=False):
+    queue: str | None
+    countdown: Duration | None
+    max_retries: int | None
+    headers: Mapping[str, Any] | None
+
+
+class Workflow:
+    """A plan. Each `apply` runs it anew."""
+
+    def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
+        loop = require_loop("apply")
+        return self._call().send(loop)
+
+    def apply_sync(self) -> WorkflowResult:
+        return self._call().send_sync()
+
+    def __or__(self, following: "Workflow") -> "Workflow":
+        return chain(self, following)
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        raise NotImplementedError
+
+    def _call(self) -> Call[WorkflowResult]:
+        clients: set[Client] = set()
+        nodes = self._nodes(clients, after_result=False, depth=0)
+        if len(clients) != 1:
+            raise ArgumentError("a workflow's tasks must belong to one app" if clients else "the workflow has no task")
+        client = clients.pop()
+        _check_hand_overs(client, nodes, set())
+        first = next(node for node in walk(nodes) if isinstance(node, Step))
+        _check_size(client, nodes)
+        home = Destination(first.queue, first.task)
+        every = list(walk(nodes))
+        # Only as a waiting step does a group without members find the queue of a task that is not registered here.
+        is_staged = len(every) > MAX_BATCH_RUNS or not (
+            home.queue or all(each.branches for each in every if isinstance(each, Fork))
+        )
+        if is_staged or not fits_one_batch(messages := messages_of(nodes, home)):
+            is_staged, messages = True, messages_of(nodes, home, all_wait=True)
+        return Call(client, Submission(messages, client.emits_events, True, is_staged), WorkflowResult(client, nodes))
+
+
+@dataclass(frozen=True)
+class Signature(Workflow):
+    """One task with its arguments. After another step, it gets that step's result as its first argument."""
+
+    client: Client = field(repr=False)
+    task: str
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    options: BulkOptions = field(default_factory=BulkOptions)
+    is_immutable: bool = False
+
+    def set(self, **options: Unpack[StepOptions]) -> Self:
+        check_names(options, StepOptions.__optional_keys__)
+        return replace(self, options={**self.options, **options})
+
+    def immutable(self) -> Self:
+        """The same step, without the result before it."""
+        return replace(self, is_immutable=True)
+
+    def _nodes(self, clients: "_Clients", after_result: bool, depth: int) -> list[Step | Fork]:
+        client, name = self.client, self.task
+        clients.add(client)
+        args, kwargs = client.parameters_of(name).encode(self.args, self.kwargs, after_result and not self.is_immutable)
+        fields = add_trace_context(message_fields(name, self.options) if self.options else {})
+        payload = client.payload_of(name, args, kwargs, fields.pop("headers", {}))
+        delay = timing(self.options)[0] if self.options else 0
+        queue = client.route(name, self.options.get("queue"))
+        return [Step(new_task_id(), name, queue, payload, fields, delay, self.is_immutable, len(args), tuple(kwargs))]
+
+
+_Clients = set[Client]  # inside Signature, `set` is the method
+
+
+@dataclass(frozen=True)
+class _Chain(Workflow):
+    parts: Sequence[Workflow]
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        nodes: list[Step | Fork] = []
+        for part in self.parts:
+            nodes += part._nodes(clients, after_result or bool(nodes), depth)
+        return nodes
+
+
+@dataclass(frozen=True)
+class _Group(Workflow):
+    members: Sequence[Workflow]
+
+    def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
+        require_loop("apply")
+        return super().apply() if self.members else asyncio.sleep(0, EmptyResult())
+
+    def apply_sync(self) -> WorkflowResult:
+        return super().apply_sync() if self.members else EmptyResult()
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        if depth >= MAX_GROUP_NESTING:
+            raise ArgumentError(f"groups may be nested at most {MAX_GROUP_NESTING} deep")
+        return [Fork(new_task_id(), [member._nodes(clients, after_result, depth + 1) for member in self.members])]
+
+
+def chain(*steps: Workflow | Iterable[Workflow]) -> Workflow:
+    """One after another, each getting the result before it."""
+    parts: list[Workflow] = []
+    for step in _flatten(steps):
+        parts += step.parts if isinstance(step, _Chain) else [step]
+    if not 0 < len(parts) <= MAX_CHAIN_LENGTH:
+        raise ArgumentError(f"a chain has 1 to {MAX_CHAIN_LENGTH} steps, not {len(parts)}")
+    return _Chain(parts)
+
+
+def group(*members: Workflow | Iterable[Workflow]) -> Workflow:
+    """Side by side. The result is the list of theirs, in this order."""
+    return _Group(_flatten(members))
+
+
+def chord(header: Workflow | Iterable[Workflow], body: Workflow) -> Workflow:
+    """A group, and then `body` with the list of its results."""
+    return chain(header if isinstance(header, _Group) else group(header), body)
+
+
+def _flatten(items: Sequence[Workflow | Iterable[Workflow]]) -> list[Workflow]:
+    """A list stands for all the arguments. Among others, it could mean a chain or a group."""
+    flat: list[Any] = list(items[0] if len(items) == 1 and isinstance(items[0], Iterable) else items)
+    for each in flat:
+        if not isinstance(each, Workflow):
+            raise ArgumentError(f"a workflow is made of signatures, chains and groups, like add.sig(1), not {each!r}")
+    return flat
+
+
+def _check_size(client: Client, nodes: Nodes) -> None:
+    """One script may have to start, or to end, all the steps that wait behind another."""
+    if isinstance(nodes[0], Fork):
+        for members in nodes[0].branches:
+            _check_size(client, members)
+    most = max(MAX_CHAIN_LENGTH, client.max_message_size // _BYTES_PER_LATER_STEP)
+    if len(nodes) > 1 and (later := sum(1 for _ in walk(nodes[1:]))) > most:
+        raise ArgumentError(
+            f"{later:,} steps would wait behind one, over the limit of {most:,}: "
+            "let a handler send the group, or raise the app's max_message_size"
+        )
+
+
+def _check_hand_overs(client: Client, nodes: Nodes, incoming: set[str]) -> set[str]:
+    """Refuses a step that would get a date, say, as text. Gives the rich types of the last result."""
+    for node in nodes:
+        if isinstance(node, Fork):
+            incoming = set().union(*(_check_hand_overs(client, members, incoming) for members in node.branches))
+            continue
+        task = client.lookup(node.task)
+        if task and incoming and not node.immutable and not task.parameters.takes_only_context:
+            codec = task.parameters.codecs_for(node.positional + 1, *node.keywords)[0]
+            if lost := incoming - codec.rich_types:
+                kinds = ", ".join(sorted(lost))
+                raise ArgumentError(f"{codec.label} needs an annotation that restores the result before it ({kinds})")
+        incoming = task.parameters.result.rich_types if task else set()
+    return incoming

@@ -1,0 +1,73 @@
+"""A handle on a workflow."""
+
+from typing import Any
+
+import msgspec
+
+from gisila.client.base import Client
+from gisila.client.result import AsyncResult, restore_result
+from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import Result, State
+from gisila.protocol.workflow import Fork, Nodes, Step, ids_in_order, walk
+from gisila.store import Op
+from gisila.store.tasks import control
+from gisila.times import Duration
+
+
+class WorkflowResult(AsyncResult[Any]):
+    """The result of the last step; for a group, the list of its members' results. `revoke` reaches every step."""
+
+    __slots__ = ("_nodes",)
+
+    def __init__(self, client: Client, nodes: Nodes) -> None:
+        last = nodes[-1]
+        super().__init__(client, last.id, last.task if isinstance(last, Step) else "a group")
+        self._nodes = nodes
+
+    @property
+    def steps(self) -> list[AsyncResult[Any]]:
+        """Every task of the workflow, in the order in which they were written."""
+        return [AsyncResult(self._client, node.id, node.task) for node in walk(self._nodes) if isinstance(node, Step)]
+
+    def _revoke(self) -> Op[bool]:
+        # From the end, so that no script meets a long chain, and no step can start behind those already revoked.
+        return control.revoke(*reversed(list(ids_in_order(self._nodes))))
+
+    def _restore(self, result: Result) -> object:
+        def restore(node: Step | Fork, plain: Any) -> object:
+            if isinstance(node, Step):
+                return restore_result(self._client, node.task, plain)
+            return [restore(members[-1], part) for members, part in zip(node.branches, plain, strict=True)]
+
+        return restore(self._nodes[-1], msgspec.json.decode(result.value))
+
+
+class EmptyResult(WorkflowResult):
+    """A group with no members belongs to no app, and has succeeded already."""
+
+    def __init__(self) -> None:
+        self.id, self.is_duplicate, self._nodes = new_task_id(), False, []
+
+    async def get(self, timeout: Duration | None = None) -> list[Any]:
+        return []
+
+    def get_sync(self, timeout: Duration | None = None) -> list[Any]:
+        return []
+
+    async def state(self) -> State:
+        return State.SUCCESS
+
+    def state_sync(self) -> State:
+        return State.SUCCESS
+
+    async def revoke(self) -> bool:
+        return False
+
+    def revoke_sync(self) -> bool:
+        return False
+
+    async def forget(self) -> None:
+        pass
+
+    def forget_sync(self) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""One controller for each kind. Each observes, decides, applies and reports, and may run again at any time."""

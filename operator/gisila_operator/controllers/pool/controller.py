@@ -1,0 +1,100 @@
+"""A WorkerPool becomes a Deployment."""
+
+from msgspec.structs import replace
+
+from gisila.resources import PoolResource
+from gisila.resources.status import PoolStatus, QueueStatus
+from gisila_operator.controllers.context import Context
+from gisila_operator.controllers.pool.size import ObservedPool, Size, decide_size
+from gisila_operator.controllers.queue import migration, ownership
+from gisila_operator.controllers.queue.controller import connection_of
+from gisila_operator.controllers.rollout import judge_rollout
+from gisila_operator.kinds import DEPLOYMENT, QUEUE, Object, Ref
+from gisila_operator.manifests.workers import worker_deployment, worker_template, workers_of
+from gisila_operator.runtime.conditions import NotReady, Verdict, collecting, condition, stalled, waiting, worst
+from gisila_operator.runtime.reporter import status_of
+
+
+async def reconcile_pool(context: Context, ref: Ref) -> float | None:
+    body = context.find(ref)
+    if body is None:
+        context.children.forget(ref)
+        context.demand.forget(ref)
+        return None
+
+    status = status_of(body, PoolStatus)
+    verdicts: list[Verdict] = []
+    size = None
+    with collecting(verdicts):
+        pool = PoolResource.from_object(body)
+        pool.check()
+        status = replace(status, selector=",".join(map("=".join, workers_of(pool).selector.items())))
+        queue_ref = ref.sibling(QUEUE, pool.spec.queue_ref.name)
+        queue = _queue_status(context, queue_ref)
+        observed = _observe(context, ref, pool, queue_ref, queue)
+        if ownership.is_taken(queue):
+            size = Size(0, "Its GisilaQueue does not own the Redis namespace")
+            verdicts.append(_waiting_for(queue_ref, queue))
+        else:
+            size = await decide_size(context, observed)
+        paused = tuple(name for name in pool.spec.queues if name in queue.paused_queues)
+        status = replace(status, desired_replicas=size.replicas, scale_reason=size.reason, paused_queues=paused)
+        status = replace(status, **size.status)
+        deployment = await context.children.apply(worker_deployment(pool, observed.template, size.replicas))
+        verdicts.append(_judge(observed, deployment, size, queue_ref, queue))
+
+    verdict = worst(verdicts)
+    status = _with_counts(status, context.cache.children(ref, DEPLOYMENT).get(ref.name))
+    await context.reporter.report(body, status, verdict, notices=size.notices if size else ())
+    # No watch reports that someone else's Deployment has gone, or that a quota was raised.
+    waits = [size and size.recheck_in, context.settings.poll_period if verdict.is_stalled else None]
+    return min((wait for wait in waits if isinstance(wait, int | float)), default=None)
+
+
+def _queue_status(context: Context, queue_ref: Ref) -> QueueStatus:
+    queue = context.find(queue_ref)
+    if queue is None:
+        raise NotReady(waiting("QueueNotFound", f"Waiting for the GisilaQueue {queue_ref.name}"))
+    return status_of(queue, QueueStatus)
+
+
+def _observe(context: Context, ref: Ref, pool: PoolResource, queue_ref: Ref, queue: QueueStatus) -> ObservedPool:
+    connection = connection_of(queue)
+    if connection is None:
+        raise NotReady(_waiting_for(queue_ref, queue))
+    return ObservedPool(
+        ref=ref,
+        pool=pool,
+        template=worker_template(pool, connection),
+        deployment=context.cache.children(ref, DEPLOYMENT).get(ref.name),
+        pods=context.pods_of(ref, workers_of(pool).role),
+        link=context.links.get(queue_ref),
+        awaits_migration=migration.is_needed(queue),
+    )
+
+
+def _judge(observed: ObservedPool, deployment: Object, size: Size, queue_ref: Ref, queue: QueueStatus) -> Verdict:
+    verdict = judge_rollout(deployment, observed.pods, "worker", size.needed)
+    queue_ready = condition(queue, "Ready")
+    is_queue_at_fault = observed.awaits_migration or (queue_ready and queue_ready.reason.startswith("Redis"))
+    if verdict.reason == "PodsNotReady" and is_queue_at_fault:
+        return _waiting_for(queue_ref, queue)
+    if verdict.reason.startswith("Crash") and observed.link and (password := observed.link.store.endpoint.password):
+        return verdict._replace(message=verdict.message.replace(password, "***"))  # the app may have printed it
+    return verdict
+
+
+def _waiting_for(queue_ref: Ref, queue: QueueStatus) -> Verdict:
+    cause = condition(queue, "Ready")
+    message = f"Waiting for the GisilaQueue {queue_ref.name}" + (f": {cause.message}" if cause else "")
+    return (stalled if ownership.is_taken(queue) else waiting)("QueueNotReady", message)
+
+
+def _with_counts(status: PoolStatus, deployment: Object | None) -> PoolStatus:
+    counts = deployment.get("status", {}) if deployment else {}
+    return replace(
+        status,
+        replicas=counts.get("replicas", 0),
+        ready_replicas=counts.get("readyReplicas", 0),
+        updated_replicas=counts.get("updatedReplicas", 0),
+    )

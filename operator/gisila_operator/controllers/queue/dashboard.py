@@ -1,0 +1,29 @@
+"""Runs Rose while a GisilaQueue asks for it."""
+
+from gisila.resources import QueueResource
+from gisila_operator.controllers.context import Context
+from gisila_operator.controllers.queue.managed_redis import ensure_password
+from gisila_operator.controllers.rollout import judge_rollout
+from gisila_operator.kinds import DEPLOYMENT, SECRET, SERVICE, Ref, is_leaving, parent_of
+from gisila_operator.manifests.dashboard import rose_deployment, rose_of, rose_service
+from gisila_operator.manifests.secrets import Connection, revision_of
+from gisila_operator.runtime.conditions import Verdict
+
+
+async def run_dashboard(context: Context, ref: Ref, queue: QueueResource, connection: Connection) -> Verdict:
+    rose = rose_of(queue)
+    await context.children.apply(rose_service(queue))
+    secret = await ensure_password(context, rose, outlives_owner=False)
+    manifest = rose_deployment(queue, connection, context.image_for(ref, rose), revision_of(secret))
+    return judge_rollout(await context.children.apply(manifest), context.pods_of(ref, rose.role), "dashboard")
+
+
+async def remove_dashboard(context: Context, ref: Ref, queue: QueueResource) -> None:
+    """The Service comes first and goes last, so while any part may be left, the cache shows one."""
+    name = rose_of(queue).name
+    if not any(name in context.cache.children(ref, kind) for kind in (DEPLOYMENT, SERVICE)):
+        return
+    for kind in (DEPLOYMENT, SECRET, SERVICE):
+        child = ref.sibling(kind, name)
+        if (live := await context.kube.get(child)) and parent_of(live) == ref and not is_leaving(live):
+            await context.kube.delete(child, live["metadata"]["uid"])

@@ -1,0 +1,1 @@
+"""What any operator needs: an API client, a cache, a work queue, a Lease, server-side apply and conditions."""

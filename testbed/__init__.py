@@ -1,0 +1,1 @@
+"""Real servers, processes and clusters, for the tests and the benchmarks."""

@@ -1,0 +1,93 @@
+"""Tasks that add to a full Redis wait, and never keep those that would free it from running."""
+
+import asyncio
+from collections import Counter
+
+import pytest
+
+from gisila import chord
+from testbed.waiting import eventually
+from tests.support.workers import running
+
+PADDING = "x" * 2000
+
+
+@pytest.fixture
+def backlog(small):
+    """Fills Redis, and gives a function that says whether all of that has run."""
+    ran = []
+
+    @small.app.task("harmless")
+    async def harmless(number, text):
+        ran.append(number)
+
+    def fill(**options):
+        count = small.fill(harmless, PADDING, batch=50, **options)
+        return lambda: len(ran) == count
+
+    return fill
+
+
+async def test_a_task_for_a_queue_with_no_worker_holds_up_nothing(small, backlog):
+    @small.app.task("export")
+    async def export():
+        await small.app.send("elsewhere", ["x" * 400_000], queue="unserved")
+
+    await export.delay()
+    has_run = backlog()
+    async with running(small.app):
+        await eventually(has_run, timeout=60)
+    assert small.demand("unserved").ready == 1
+
+
+async def test_long_retries_hold_up_no_other_task(small, backlog):
+    @small.app.task("flaky", max_retries=1)
+    async def flaky(ctx):
+        ctx.retry(countdown=3600)
+
+    await flaky.delay_many([()] * 6000)
+    has_run = backlog()
+    async with running(small.app, concurrency=50):
+        await eventually(lambda: has_run() and small.demand().delayed == 6000, timeout=60, interval=0.1)
+    small.assert_within_budget()
+
+
+@pytest.mark.parametrize("style", ["delayed", "a large workflow"])
+async def test_handlers_that_wait_for_room_lend_their_slots_to_the_backlog(small, backlog, style):
+    ended, step = [], small.app.task("step", lambda *_: None)
+
+    @small.app.task("sender")
+    async def sender():
+        if style == "delayed":
+            await step.apply_async([PADDING * 5], countdown=86400)
+        else:
+            await chord([step.sig(PADDING * 2)] * 200, step.sig()).apply()
+        ended.append(1)
+
+    count = 100 if style == "delayed" else 4
+    await sender.delay_many([()] * count)
+    has_run = backlog()
+    async with running(small.app, concurrency=4):
+        await eventually(lambda: has_run() and len(ended) == count, timeout=60)
+    small.assert_within_budget()
+
+
+@pytest.mark.parametrize("style", ["sync", "async"])
+async def test_a_handler_gets_the_results_of_what_it_has_sent(small, backlog, style):
+    app, totals = small.app, []
+    square = app.task("square", lambda number: number * number)
+
+    def one_by_one():
+        sent = [square.delay_sync(number) for number in range(10)]
+        totals.append(sum(each.get_sync(30) for each in sent))
+
+    async def together():
+        sent = await square.delay_many([(number,) for number in range(10)])
+        await asyncio.sleep(0.05)
+        totals.append(sum(await asyncio.gather(*(each.get(30) for each in sent))))
+
+    await app.task("parent", one_by_one if style == "sync" else together, queue="parents").delay_many([()] * 60)
+    backlog(queue="later")
+    async with running(app), running(app, queues=["parents"]):
+        await eventually(lambda: not (small.demand("parents").ready or small.demand("parents").running), timeout=60)
+    assert Counter(totals) == {285: 60}
