@@ -7,12 +7,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from benchmarks import results, tables
-from benchmarks.rows import TARGETS
+from benchmarks.rows import COMPARED
 from testbed.tools import ROOT
 
 PAGE = ROOT / "docs" / "performance.md"
 PLOT = ROOT / "docs" / "images" / "performance.png"
-_MET, _MISSED = "#2a7ab0", "#d9822b"
+_AHEAD, _BEHIND = "#2a7ab0", "#d9822b"
 
 
 def write_tables(run: results.Results) -> None:
@@ -26,18 +26,17 @@ def write_tables(run: results.Results) -> None:
 
 
 def draw(run: results.Results) -> None:
-    compared = [(row, outcome, results.ratio(row, outcome)) for row, outcome in tables.measured(TARGETS, run)]
+    compared = [(row, outcome, results.ratio(row, outcome)) for row, outcome in tables.measured(COMPARED, run)]
     bars = [(row, outcome, times) for row, outcome, times in compared if times and row.times]
     if not bars:
         sys.exit("No row was compared with a peer, so there is nothing to plot.")
     figure = Figure(figsize=(10, 1.2 + 0.3 * len(bars)), layout="constrained")
     axes = figure.add_subplot()
     for place, (row, outcome, times) in enumerate(bars):
-        target, best = row.times or 1, results.ranked_peers(row, outcome)[0][0]
-        axes.barh(place, times - 1, left=1, height=0.6, color=_MET if results.is_met(row, outcome) else _MISSED)
-        axes.plot(target, place, "k|", markersize=14, markeredgewidth=2)
+        best = results.ranked_peers(row, outcome)[0][0]
+        axes.barh(place, times - 1, left=1, height=0.6, color=_AHEAD if times >= 1 else _BEHIND)
         peer = "RedBeat" if row.name.startswith("schedules") else best
-        axes.text(max(times, target) * 1.06, place, f"{tables.number(times)}x {peer}", va="center", fontsize=9)
+        axes.text(max(times, 1) * 1.06, place, f"{tables.number(times)}x {peer}", va="center", fontsize=9)
     ratios = [times for _, _, times in bars]
     axes.set(xscale="log", xlim=(min(1, *ratios) * 0.85, max(25, *ratios) * 3.5), ylim=(len(bars) - 0.4, -0.6))
     axes.set_yticks(range(len(bars)), [row.title for row, _, _ in bars])
@@ -46,7 +45,7 @@ def draw(run: results.Results) -> None:
     axes.axvline(1, color="gray", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title("Gisila against the best peer in each row", loc="left")
-    axes.set_xlabel("Times as fast. A black mark is the target; orange falls short of it.")
+    axes.set_xlabel("Times as fast")
     figure.savefig(PLOT, dpi=110)
 
 

@@ -72,7 +72,7 @@ _START = Row("start-time", "Time to first task", Case("footprint.start", 500), "
 _BURST = Case("schedules.burst", 10_000)
 _REDBEAT = ("celery",)
 
-TARGETS = [
+COMPARED = [
     _OFF,
     _ON,
     _drain("drain-default", "Drain, no-op, default concurrency", 5, (10_000, 100_000)),
@@ -153,4 +153,4 @@ FEATURES = [
     *_feature("validate", "Resources through `gisila validate`", "validate.schedules", (50, 5000)),
 ]
 
-ROWS = [*TARGETS, *REDIS, *SCALING, *FEATURES]
+ROWS = [*COMPARED, *REDIS, *SCALING, *FEATURES]

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from benchmarks.results import Outcome, Results, is_met, ratio
-from benchmarks.rows import AHEAD, FEATURES, PEERS, REDIS, SCALING, TARGETS, UNITS, Row
+from benchmarks.rows import AHEAD, COMPARED, FEATURES, PEERS, REDIS, SCALING, UNITS, Row
 
-_VERDICTS = {True: "met", False: "**missed**", None: ""}
+_IS_MET = {True: "met", False: "missed", None: ""}
 _SYSTEMS = ("gisila", *PEERS)
 _HEADINGS = [name.title() if name in ("gisila", "celery") else name for name in _SYSTEMS]
 
@@ -16,10 +16,7 @@ def sections(results: Results) -> dict[str, str]:
     """By the name in their markers."""
     return {
         "machine": textwrap.fill(results.machine, 120, break_on_hyphens=False),
-        "targets": _table(
-            ["Work", *_HEADINGS, "Ratio", "Target", "Outcome"],
-            (_compared(row, outcome) + _judged(row, outcome) for row, outcome in measured(TARGETS, results)),
-        ),
+        "peers": _table(["Work", *_HEADINGS, "Ratio"], (_compared(*each) for each in measured(COMPARED, results))),
         "redis": _table(["Figure", *_HEADINGS, "Ratio"], (_compared(*each) for each in measured(REDIS, results))),
         "scaling": _table(
             ["Tasks a second", "1 process", "2 processes", "4 processes"],
@@ -70,11 +67,12 @@ def _compared(row: Row, outcome: Outcome) -> list[str]:
 
 
 def _judged(row: Row, outcome: Outcome) -> list[str]:
+    """For the terminal alone: the targets are ours, and mean nothing to a reader of the docs."""
     if row.under:
         target = f"under {row.under:g}"
     else:
         target = "" if not row.times else "ahead" if row.times == AHEAD else f"{row.times:g}x"
-    return [target, _VERDICTS[is_met(row, outcome)]]
+    return [target, _IS_MET[is_met(row, outcome)]]
 
 
 def _growth(sizes: list[tuple[Row, Outcome]]) -> list[str]:

@@ -50,7 +50,7 @@ async def chain(stage: Stage) -> Figures:
 
 
 async def revoke(stage: Stage) -> Figures:
-    """A worker has set them aside, and ends them."""
+    """A worker has moved them into their held lane."""
     await app.pause(task=work.name)
     handles = await stage.system.fill(range(CASE.count))
     stage.start_workers()
