@@ -4,7 +4,7 @@ BENCH := .tools/bench
 FORMAT_1_RELEASE := b928a99
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test chaos lint generate e2e bench bench-report bench-interfaces
+.PHONY: demo test chaos lint generate e2e tutorial-context bench bench-report bench-interfaces
 
 demo: .venv/product
 	$(BIN)/gisila dev examples/shop
@@ -29,11 +29,17 @@ lint: .venv/development
 generate: .venv/development
 	$(BIN)/python -m gisila_operator.generate
 
-# Needs chromium and promtool on PATH, KUBECONFIG, and four images on that cluster: gisila:dev and shop:dev, built from
-# this checkout, and gisila:format-1 and shop:format-1, built in the same way from .tools/format-1.
+# Needs chromium and promtool on PATH, KUBECONFIG, and five images on that cluster: gisila:dev and shop:dev, built from
+# this checkout; gisila:format-1 and shop:format-1, built in the same way from .tools/format-1; and hello:dev, built from
+# the folder that `make tutorial-context` writes.
 e2e: .venv/development .tools/format-1
 	$(BIN)/python -m testbed.tools
 	$(BIN)/pytest tests/e2e
+
+# Writes the files of docs/tutorial.md and a wheel of this checkout to .tools/tutorial/hello.
+tutorial-context: .venv/development
+	rm -rf .tools/tutorial
+	$(BIN)/python -m tests.docs.tutorial .tools/tutorial
 
 # ARGS=--help lists the options.
 bench: $(BENCH)/ready
