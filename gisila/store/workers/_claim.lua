@@ -100,12 +100,13 @@ local function take(claim, lane, count)
 end
 
 -- Tasks that were held go first, which keeps each task's order.
-local function take_held(claim, queue, count, is_last)
+-- `pass` is 'last' when nothing else can start, and 'gated' to take only from behind a limit.
+local function take_held(claim, queue, count, pass)
   local number = 0
   for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
     local lane, gate = lane_of(IS_HELD, queue, task), claim.gates[task]
     local throttle = claim.throttled and claim.throttled[task]
-    if not throttle or is_last and throttle == 'last' then
+    if (not throttle or throttle == pass) and (gate or pass ~= 'gated') then
       number = number + take(claim, lane, math.min(count - number, gate and permits_of(gate, task) or count))
       if not drop_if_empty(lane) and gate then claim.holding[task] = gate end
     end
@@ -166,13 +167,15 @@ local function claim_tasks(claim)
   end
   for _, queue in ipairs(queues) do
     if claim.want > 0 then claim.want = claim.want - take_from(claim, queue, claim.want) end
-    if claim.lent > 0 then
-      claim.lent = claim.lent - (claim.stuck and take_from or take_held)(claim, queue, claim.lent)
+    if claim.lent > 0 and claim.stuck then
+      claim.lent = claim.lent - take_from(claim, queue, claim.lent)
+    elseif claim.lent > 0 then -- a limit may have held the urgent tasks that the handlers wait for
+      claim.lent = claim.lent - take_held(claim, queue, claim.lent, 'gated')
     end
     wake('queue:' .. queue, prefix .. READY .. queue) -- the rest is another worker's
   end
   if claim.throttled then
-    for _, queue in ipairs(queues) do claim.want = claim.want - take_held(claim, queue, claim.want, true) end
+    for _, queue in ipairs(queues) do claim.want = claim.want - take_held(claim, queue, claim.want, 'last') end
     wake_at(claim, now() + 100)
   end
   if claim.effort >= MOST_EFFORT then wake_at(claim, now()) end
