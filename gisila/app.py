@@ -25,8 +25,7 @@ from gisila.times import Duration
 from gisila.workflows.canvas import Signature
 
 if TYPE_CHECKING:
-    from gisila.beat.locks import BeatLock
-    from gisila.beat.state_stores import BeatStateStore
+    from gisila.beat.backends import BeatLock, BeatStateStore
     from gisila.worker import Worker, WorkerOptions
 
 AnyHook = TypeVar("AnyHook", bound=Hook)
@@ -137,13 +136,13 @@ class GisilaQueue(Admin):
     @property
     def beat_lock(self) -> "BeatLock | None":
         """What a `Beat` on this app uses unless it is given another. An app in memory has none."""
-        from gisila.beat.locks import default_lock
+        from gisila.beat.backends import default_lock
 
         return default_lock(self.store)
 
     @property
     def beat_state_store(self) -> "BeatStateStore | None":
-        from gisila.beat.state_stores import default_state_store
+        from gisila.beat.backends import default_state_store
 
         return default_state_store(self.store)
 

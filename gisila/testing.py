@@ -16,7 +16,7 @@ from gisila.store.history import events
 from gisila.store.tasks import demand
 from gisila.times import Duration, from_epoch_ms, to_epoch_ms, to_milliseconds
 from gisila.worker import Worker
-from gisila.worker.limits import Limits
+from gisila.worker.rate_limits import RateLimiter
 
 
 class Harness:
@@ -36,7 +36,7 @@ class Harness:
         self._runs_hooks = hooks
         self._stack = AsyncExitStack()
         self._runner: asyncio.Runner | None = None
-        self._limits: Limits | None = None
+        self._limits: RateLimiter | None = None
         self._events: list[Event] = []
         self._position = events.BEGINNING
 

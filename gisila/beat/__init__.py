@@ -1,9 +1,14 @@
 """Enqueues periodic tasks. `Beat` fires entries in code, and `MirroredBeat` those of BeatSchedule resources."""
 
-from gisila.beat.beat import Beat
-from gisila.beat.locks import BeatLock, NoopBeatLock, RedisBeatLock
-from gisila.beat.mirrored import MirroredBeat
-from gisila.beat.state_stores import BeatStateStore, NoopBeatStateStore, RedisBeatStateStore
+from gisila.beat.backends import (
+    BeatLock,
+    BeatStateStore,
+    NoopBeatLock,
+    NoopBeatStateStore,
+    RedisBeatLock,
+    RedisBeatStateStore,
+)
+from gisila.beat.beat import Beat, MirroredBeat
 
 __all__ = [
     "Beat",

@@ -1,4 +1,4 @@
-"""Periodic tasks that are defined in code."""
+"""The two kinds of beat: `Beat` fires entries in code, and `MirroredBeat` fires BeatSchedule resources."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,16 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any, Unpack
 
-from gisila.beat.code_entries import CodeEntries
+from gisila.beat.backends import BeatLock, BeatStateStore
 from gisila.beat.leader import LeaderLoop
-from gisila.beat.locks import BeatLock
-from gisila.beat.state_stores import BeatStateStore
+from gisila.beat.sources import CodeSource, ResourceSource, Source
 from gisila.client.base import Client
 from gisila.client.options import check_names
 from gisila.errors import ArgumentError, NotConfigured
 from gisila.names import DEFAULT_NAMESPACE
 from gisila.schedules.entry import RESOURCE_PREFIX, BeatEntry, EntryOptions
 from gisila.schedules.schedule import Schedule
+from gisila.store import Store
 from gisila.times import Duration, from_epoch_ms, to_milliseconds
 
 log = logging.getLogger("gisila.beat")
@@ -64,10 +64,10 @@ class Beat(LeaderLoop):
         return self.source.state_store
 
     @cached_property
-    def source(self) -> CodeEntries:
+    def source(self) -> CodeSource:
         """Made on first use, since an app from the environment may have no Redis at import."""
         self._check_namespaces()
-        return CodeEntries(self.app, self._entries, self._given_lock, self._given_state_store, self._keep_lock)
+        return CodeSource(self.app, self._entries, self._given_lock, self._given_state_store, self._keep_lock)
 
     def register(self, entry: BeatEntry) -> BeatEntry:
         if entry.name in self._entries:
@@ -124,3 +124,22 @@ class Beat(LeaderLoop):
         for part, given in (("lock", self._given_lock), ("state store", self._given_state_store)):
             if (namespace := getattr(given, "namespace", None)) is not None and namespace != self.namespace:
                 raise ArgumentError(f"the app's namespace is {self.namespace!r}, but its {part}'s is {namespace!r}")
+
+
+class MirroredBeat(LeaderLoop):
+    def __init__(
+        self,
+        store: Store,
+        *,
+        tick_interval: Duration = 1,
+        lock_ttl: Duration = 30,
+        id: str | None = None,  # noqa: A002
+        events: bool = False,
+    ) -> None:
+        """`stop` leaves the store open."""
+        super().__init__(tick_interval, lock_ttl, id)
+        self._source = ResourceSource(store, events)
+
+    @property
+    def source(self) -> Source:
+        return self._source

@@ -10,17 +10,17 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import datetime
 
-from gisila.beat.own_code import call_own
+from gisila.beat.backends import call_backend
 from gisila.beat.report import LEADER
 from gisila.beat.scheduler import Deposed, Scheduler
-from gisila.beat.source import Source
+from gisila.beat.sources import Source
 from gisila.errors import ArgumentError, StoreError, StoreFull
 from gisila.store.schedules.beat import wait_for_edit
 from gisila.times import Duration, to_epoch_ms, to_timedelta
 
 _PREPARE_AHEAD_MS = 2000
 _STANDBY_SECONDS = 0.25  # between tries for a lock in Redis, and after an error
-_TURNS_TO_SETTLE = 12  # by then, a leader that started with this standby has made its entries known
+_TURNS_BEFORE_CHECK = 12  # by then, a leader that started with this standby has made its entries known
 _LISTEN_SECONDS = 10
 _RELEASE_SECONDS = 2
 _STUCK_SECONDS = 120
@@ -39,7 +39,7 @@ class LeaderLoop(ABC):
         self._progress_at = time.monotonic()
         self._standby_turns = 0
         self._problem: str | None = "starting"
-        self._is_ticking = self._is_stopping = self._must_look = self._was_full = False
+        self._is_ticking = self._is_stopping = self._must_refresh = self._was_full = False
         self._wake = asyncio.Event()
         self._stopped: asyncio.Event | None = None  # while `run` runs
 
@@ -119,11 +119,11 @@ class LeaderLoop(ABC):
 
     def _read_soon(self, schedule_id: str) -> None:
         if self._scheduler:
-            self._scheduler.agenda.reread([schedule_id])
+            self._scheduler.heap.reread([schedule_id])
             self._wake.set()
 
-    def _look_soon(self) -> None:
-        self._must_look = True
+    def _refresh_soon(self) -> None:
+        self._must_refresh = True
         self._wake.set()
 
     async def _close(self) -> None:
@@ -134,10 +134,10 @@ class LeaderLoop(ABC):
             return
         try:
             scheduler.fixed_time = at
-            await scheduler.look()
+            await scheduler.refresh()
             scheduler.fixed_time = scheduler.ticked_at = scheduler.now()
             await scheduler.read_all()
-            scheduler.agenda.poll()
+            scheduler.heap.poll()
             while await scheduler.work(ahead_ms=0):
                 await asyncio.sleep(0)  # a beat may share its loop with a worker
                 is_half_over = time.monotonic() - self._renewed_at > self.lock_ttl.total_seconds() / 2
@@ -145,7 +145,7 @@ class LeaderLoop(ABC):
                     return
         finally:
             scheduler.fixed_time = None
-            self._look_soon()
+            self._refresh_soon()
 
     async def _turn(self, source: Source) -> float:
         """Does one piece of work. Gives the seconds until the next."""
@@ -168,20 +168,20 @@ class LeaderLoop(ABC):
     async def _lead_or_stand_by(self, source: Source) -> float:
         scheduler, started = self._scheduler, time.monotonic()
         if not scheduler or started >= self._renewed_at + self._renewal_seconds:
-            scheduler, self._must_look = await self._renew(source), True
+            scheduler, self._must_refresh = await self._renew(source), True
         if not scheduler:
             await self._stand_by(source)
             return min(self._renewal_seconds, _STANDBY_SECONDS if source.has_lock_in_store else math.inf)
-        if self._must_look:
-            self._must_look = False
-            await scheduler.look()
+        if self._must_refresh:
+            self._must_refresh = False
+            await scheduler.refresh()
         tick_seconds = self.tick_interval.total_seconds()
-        if started >= self._polled_at + tick_seconds and not scheduler.agenda.unread:
+        if started >= self._polled_at + tick_seconds and not scheduler.heap.unread:
             self._polled_at = started
-            scheduler.agenda.poll()
+            scheduler.heap.poll()
         if await scheduler.work(_PREPARE_AHEAD_MS):
             return 0
-        next_work = min(scheduler.agenda.next_to_send, scheduler.agenda.next_to_prepare - _PREPARE_AHEAD_MS)
+        next_work = min(scheduler.heap.next_to_send, scheduler.heap.next_to_prepare - _PREPARE_AHEAD_MS)
         next_tick = min(self._renewed_at + self._renewal_seconds, self._polled_at + tick_seconds)
         return min((next_work - scheduler.now()) / 1000, next_tick - time.monotonic())
 
@@ -189,14 +189,14 @@ class LeaderLoop(ABC):
         self._standby_turns += 1
         if self._standby_turns == 1:
             log.info("%s stands by: another beat holds the lock", self.id)
-        elif self._standby_turns == _TURNS_TO_SETTLE:
+        elif self._standby_turns == _TURNS_BEFORE_CHECK:
             await source.check_standby()
 
     async def _renew(self, source: Source) -> Scheduler | None:
         was_leader, asked_at = self.is_leader, time.monotonic()
         acquire, arguments = source.lock.acquire, (self.id, self.lock_ttl)
-        if not await (acquire(*arguments) if source.has_lock_in_store else call_own(acquire, *arguments)):
-            self._end_term("another beat holds the lock")
+        if not await (acquire(*arguments) if source.has_lock_in_store else call_backend(acquire, *arguments)):
+            self._step_down("another beat holds the lock")
             return None
         self._renewed_at, self._standby_turns = asked_at, 0
         if not was_leader:  # another beat may have led since, so nothing that this one knew counts
@@ -212,7 +212,7 @@ class LeaderLoop(ABC):
             with suppress(Exception):  # the work goes on, and the next turn reports a lock that still fails
                 await self._renew(self.source)
 
-    def _end_term(self, reason: str) -> None:
+    def _step_down(self, reason: str) -> None:
         if self._scheduler:
             self._scheduler = None
             LEADER.labels(self.source.scope).set(0)
@@ -220,9 +220,9 @@ class LeaderLoop(ABC):
 
     def _note_failure(self, error: Exception) -> None:
         if isinstance(error, Deposed):
-            self._end_term("its lock has lapsed")
+            self._step_down("its lock has lapsed")
             return
-        self._must_look = True
+        self._must_refresh = True
         problem = str(error) or repr(error)
         # A full Redis gives other figures each second.
         is_still_full = self._was_full and isinstance(error, StoreFull) and self._problem
@@ -237,7 +237,7 @@ class LeaderLoop(ABC):
                 await source.store.run(wait_for_edit(source.scope, _LISTEN_SECONDS))
             except StoreError:
                 await asyncio.sleep(self._renewal_seconds)  # the main loop reports it
-            self._look_soon()
+            self._refresh_soon()
 
     async def _sleep(self, seconds: float) -> None:
         if seconds <= 0:
@@ -253,7 +253,7 @@ class LeaderLoop(ABC):
     async def _shut_down(self) -> None:
         try:
             if self._scheduler:
-                self._end_term("it is stopping")
+                self._step_down("it is stopping")
                 async with asyncio.timeout(_RELEASE_SECONDS):
                     await self.source.lock.release(self.id)
         except Exception as error:

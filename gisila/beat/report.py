@@ -32,33 +32,33 @@ class Report:
 
     def batch(self, firings: Sequence[Firing], fired: Fired, enqueued: Sequence[Firing]) -> None:
         for index, firing in enumerate(firings):
-            if firing.advance.extras or index in fired.not_fired_at:
-                self._unusual(firing, fired.not_fired_at.get(index))
+            if firing.advance.extras or index in fired.not_fired:
+                self._unusual(firing, fired.not_fired.get(index))
         if not enqueued:
             return
         runs = sum(len(firing.runs) for firing in enqueued)
         self._enqueued.inc(runs)
         self._lateness.observe(
-            max(0, fired.now - min(firing.runs[0] + firing.tracked.offset for firing in enqueued)) / 1000
+            max(0, fired.now - min(firing.runs[0] + firing.cached.offset for firing in enqueued)) / 1000
         )
         if len(enqueued) > _NAMED_IN_LOG:
             log.info("enqueued %d runs of %d schedules", runs, len(enqueued))
         elif log.isEnabledFor(logging.INFO):
             for firing in enqueued:
                 earlier = f" and {len(firing.runs) - 1} earlier slots" if len(firing.runs) > 1 else ""
-                task, slot = firing.tracked.entry.task_name, _time(firing.runs[-1])
-                log.info("%s: enqueued %s for %s%s", firing.tracked.id, task, slot, earlier)
+                task, slot = firing.cached.entry.task_name, _time(firing.runs[-1])
+                log.info("%s: enqueued %s for %s%s", firing.cached.id, task, slot, earlier)
 
-    def _unusual(self, firing: Firing, not_fired: str | None) -> None:
-        name, entry, extras = firing.tracked.id, firing.tracked.entry, firing.extras
-        if not_fired == "waiting":
+    def _unusual(self, firing: Firing, reason: str | None) -> None:
+        name, entry, extras = firing.cached.id, firing.cached.entry, firing.extras
+        if reason == "waiting":
             log.warning("%s waits for a worker that knows %s", name, entry.task_name)
-        if not_fired in ("waiting", "stale"):
+        if reason in ("waiting", "stale"):
             return
         if extras.missed:
             self._missed.inc(extras.missed[0])
             log.warning("%s missed %d slots, up to %s", name, extras.missed[0], _time(extras.missed[1]))
-        if skipped := (extras.skipped[0] if extras.skipped else 0) + (not_fired == "skipped"):
+        if skipped := (extras.skipped[0] if extras.skipped else 0) + (reason == "skipped"):
             self._skipped.inc(skipped)
             log.info("%s skipped %d slots: its concurrency policy is %s", name, skipped, entry.concurrency_policy)
 

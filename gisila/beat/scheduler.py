@@ -1,4 +1,4 @@
-"""The work of a beat for as long as it leads: read schedules, prepare their steps, and send each when it is due."""
+"""The work of a beat for as long as it leads: read schedules, prepare their firings, and send each when it is due."""
 
 import asyncio
 import itertools
@@ -7,17 +7,16 @@ import math
 import time
 from collections.abc import Sequence
 
-from gisila.beat.agenda import Agenda
-from gisila.beat.firing import Firing, FiringPlanner
+from gisila.beat.firing import CachedSchedule, Firing, FiringPlanner
+from gisila.beat.heap import ScheduleHeap
 from gisila.beat.report import Report
-from gisila.beat.source import Source
-from gisila.beat.tracked import Tracked
-from gisila.store.schedules.beat import Fired, FireOptions, Pulse, fire, take_pulse
+from gisila.beat.sources import Source
+from gisila.store.schedules.beat import Fired, FireOptions, Updates, fire, read_updates
 from gisila.store.schedules.state import scope_of
 
 _READ_AT_ONCE = 200
-_BATCHES_PER_LANE = 16  # then the lock gets its turn
-_PREPARE_SECONDS = 0.003  # at a stretch; a step that falls due meanwhile waits this long
+_BATCHES_PER_SENDER = 16  # then the lock gets its turn
+_PREPARE_SECONDS = 0.003  # at a stretch; a firing that falls due meanwhile waits this long
 log = logging.getLogger("gisila.beat")
 
 
@@ -28,14 +27,14 @@ class Deposed(Exception):
 class Scheduler:
     def __init__(self, source: Source, lock_owner: str) -> None:
         """`lock_owner` is empty if the lock is kept where the fire script cannot check it."""
-        self.agenda = Agenda()
+        self.heap = ScheduleHeap()
         self.fixed_time: int | None = None  # replaces Redis's clock
         self.ticked_at = 0
         self._source = source
         self._lock_owner = lock_owner
         self._planner = FiringPlanner(stores_last_run=source.stores_last_run)
         self._report = Report(source.scope)
-        self._pulse: Pulse | None = None
+        self._updates: Updates | None = None
         self._clock_offset = 0.0
 
     def now(self) -> int:
@@ -46,73 +45,73 @@ class Scheduler:
         return clock() if clock else int(self._clock_offset + time.monotonic() * 1000)
 
     def next_due(self, tick_ms: int) -> int | None:
-        next_poll = self.ticked_at + tick_ms if self.agenda.has_polled else math.inf
-        due = min(self.agenda.next_to_send, self.agenda.next_to_prepare, next_poll)
+        next_poll = self.ticked_at + tick_ms if self.heap.has_polled else math.inf
+        due = min(self.heap.next_to_send, self.heap.next_to_prepare, next_poll)
         return None if due == math.inf else max(int(due), self.ticked_at + 1)
 
-    async def look(self) -> None:
+    async def refresh(self) -> None:
         """Learns what others have changed."""
-        last, scope = self._pulse, self._source.scope
-        pulse = await self._take_pulse(last.stamp if last else None)
-        if last and pulse.era == last.era:
-            self.agenda.reread(each for each in pulse.edited if scope_of(each) == scope)
-            self.agenda.routed(pulse.routed)
+        last, scope = self._updates, self._source.scope
+        updates = await self._read_updates(last.stamp if last else None)
+        if last and updates.cache_version == last.cache_version:
+            self.heap.reread(each for each in updates.edited if scope_of(each) == scope)
+            self.heap.routed(updates.routed)
         else:
-            self._pulse, self.agenda = None, Agenda()
+            self._updates, self.heap = None, ScheduleHeap()
             await self._source.begin(self.now())
-            pulse = await self._take_pulse(None)
-            self.agenda.reread(await self._source.ids())
-        self._pulse = pulse
+            updates = await self._read_updates(None)
+            self.heap.reread(await self._source.ids())
+        self._updates = updates
 
     async def work(self, ahead_ms: int) -> bool:
         """Does a little of each kind of work, so that none starves. Gives False if there was none."""
-        now, agenda = self.now(), self.agenda
-        if min(agenda.next_to_send, agenda.next_to_prepare - ahead_ms) > now and not agenda.unread:
+        now, heap = self.now(), self.heap
+        if min(heap.next_to_send, heap.next_to_prepare - ahead_ms) > now and not heap.unread:
             return False
-        if agenda.next_to_send <= now:
+        if heap.next_to_send <= now:
             await self._send_due(now)
-        if self.agenda.unread:
+        if self.heap.unread:
             await self._read()
         self._prepare(ahead_ms)
         return True
 
     async def read_all(self) -> None:
-        while self.agenda.unread:
+        while self.heap.unread:
             await self._read()
 
-    async def _take_pulse(self, since: int | None) -> Pulse:
-        pulse = await self._source.store.run(take_pulse(self._source.scope, since, self.agenda.unrouted_tasks))
-        self._set_clock(pulse.now)
-        return pulse
+    async def _read_updates(self, since: int | None) -> Updates:
+        updates = await self._source.store.run(read_updates(self._source.scope, since, self.heap.unrouted_tasks))
+        self._set_clock(updates.now)
+        return updates
 
     def _set_clock(self, now: int) -> None:
         self._clock_offset = now - time.monotonic() * 1000
 
     async def _read(self) -> None:
-        assert self._pulse
-        ids = list(itertools.islice(self.agenda.unread, _READ_AT_ONCE))
+        assert self._updates
+        ids = list(itertools.islice(self.heap.unread, _READ_AT_ONCE))
         for loaded in await self._source.load(ids, self.now()):
             try:
-                self.agenda.add(Tracked(loaded, self._source.store.namespace, self._pulse.resumed))
+                self.heap.add(CachedSchedule(loaded, self._source.store.namespace, self._updates.resumed))
             except Exception:
                 log.exception("%s cannot be scheduled", loaded.row.id)
         for schedule_id in ids:
-            del self.agenda.unread[schedule_id]
+            del self.heap.unread[schedule_id]
 
     def _prepare(self, ahead_ms: int) -> None:
         now, stop = self.now(), time.perf_counter() + _PREPARE_SECONDS
-        for due, tracked in self.agenda.take_planned(now + ahead_ms):
+        for due, cached in self.heap.take_planned(now + ahead_ms):
             try:
-                firing = self._planner.prepare(tracked, max(due, now))
-                tracked.error = None
+                firing = self._planner.prepare(cached, max(due, now))
+                cached.error = None
             except Exception as error:
-                if type(error) is not tracked.error:  # or a broken `is_due` would log a traceback on every tick
-                    log.exception("%s could not be evaluated", tracked.id)
-                firing, tracked.error = None, type(error)
+                if type(error) is not cached.error:  # or a broken `is_due` would log a traceback on every tick
+                    log.exception("%s could not be evaluated", cached.id)
+                firing, cached.error = None, type(error)
             if firing:
-                self.agenda.make_ready(firing)
+                self.heap.make_ready(firing)
             else:
-                self.agenda.plan(tracked, None)
+                self.heap.plan(cached, None)
             if time.perf_counter() > stop:
                 break
 
@@ -120,10 +119,10 @@ class Scheduler:
         answers: list[tuple[list[Firing], Fired]] = []
         try:
             await self._send_batches(now, answers, 1)
-            if self.agenda.next_to_send <= now:
+            if self.heap.next_to_send <= now:
                 # A burst: Redis runs one batch while the next is packed, and the bookkeeping comes last.
-                lanes = [self._send_batches(now, answers, _BATCHES_PER_LANE) for _ in range(2)]
-                for error in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
+                senders = [self._send_batches(now, answers, _BATCHES_PER_SENDER) for _ in range(2)]
+                for error in filter(None, await asyncio.gather(*senders, return_exceptions=True)):
                     raise error
         finally:
             for batch, fired in answers:
@@ -135,22 +134,22 @@ class Scheduler:
         if "deposed" in statuses:
             raise Deposed
         if "outdated" in statuses:
-            await self.look()
+            await self.refresh()
 
     async def _send_batches(self, now: int, answers: list[tuple[list[Firing], Fired]], limit: int) -> None:
-        assert self._pulse
-        source, era = self._source, self._pulse.era
+        assert self._updates
+        source, cache_version = self._source, self._updates.cache_version
         for _ in range(limit):
-            if not (batch := self.agenda.take_batch(now)):
+            if not (batch := self.heap.take_batch(now)):
                 return
             span = batch[-1].at, min(firing.valid_until for firing in batch)
             options = FireOptions(
-                source.scope, self._lock_owner, era, *span, source.fallback_queue, int(source.emits_events)
+                source.scope, self._lock_owner, cache_version, *span, source.fallback_queue, int(source.emits_events)
             )
             try:
                 fired = await source.store.run(fire(options, [firing.advance for firing in batch], self.fixed_time))
             except BaseException:
-                self._put_back(batch, None)  # Redis will know a step that it has already taken
+                self._put_back(batch, None)  # Redis will know a firing that it has already taken
                 raise
             if fired.status != "done":
                 self._set_clock(fired.now)
@@ -159,30 +158,30 @@ class Scheduler:
     def _put_back(self, batch: Sequence[Firing], refusal: Fired | None) -> None:
         for firing in batch:
             if refusal and refusal.status == "late":
-                self.agenda.plan(firing.tracked, firing.at)
+                self.heap.plan(firing.cached, firing.at)
             else:
-                self.agenda.make_ready(firing)
+                self.heap.make_ready(firing)
 
     async def _advance(self, batch: Sequence[Firing], fired: Fired) -> None:
         enqueued = []
         for index, firing in enumerate(batch):
-            tracked, not_fired = firing.tracked, fired.not_fired_at.get(index)
-            if not_fired == "stale":
-                self.agenda.reread([tracked.id])
-            elif not_fired == "waiting":
-                tracked.is_waiting = True
-                self.agenda.wait_for_route(tracked)
+            cached, reason = firing.cached, fired.not_fired.get(index)
+            if reason == "stale":
+                self.heap.reread([cached.id])
+            elif reason == "waiting":
+                cached.is_waiting = True
+                self.heap.wait_for_route(cached)
             else:
-                tracked.position, tracked.cursor, tracked.indexed = (
+                cached.position, cached.cursor, cached.indexed = (
                     firing.advance.new_position,
                     firing.cursor,
                     firing.due,
                 )
-                tracked.is_waiting = False
+                cached.is_waiting = False
                 if firing.extras.trigger:
-                    tracked.triggers = tracked.triggers[1:]
-                self.agenda.plan(tracked, tracked.first_due() if firing.extras.trigger else firing.due)
-                if firing.runs and not not_fired:
+                    cached.triggers = cached.triggers[1:]
+                self.heap.plan(cached, cached.first_due() if firing.extras.trigger else firing.due)
+                if firing.runs and not reason:
                     enqueued.append(firing)
         self._report.batch(batch, fired, enqueued)
         await self._source.fired(enqueued)

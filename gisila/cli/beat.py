@@ -14,10 +14,10 @@ from gisila.cli.operating import connect
 from gisila.cli.options import DURATION, log_format_option, log_level_option, option, probes_option, redis_options
 from gisila.cli.output import CommandError
 from gisila.logs import configure_logging
+from gisila.monitoring.formatting import counted
 from gisila.monitoring.metrics import namespace_metrics
 from gisila.monitoring.probes import serve_probes
-from gisila.monitoring.sampling import sampling
-from gisila.monitoring.words import counted
+from gisila.monitoring.samples import sampling
 
 log = logging.getLogger("gisila.beat")
 

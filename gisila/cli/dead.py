@@ -10,9 +10,9 @@ from gisila.cli.operating import confirm, connect, json_option, print_json, prog
 from gisila.cli.options import option, redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import table
-from gisila.monitoring import letters
+from gisila.monitoring import dead_letters
+from gisila.monitoring.formatting import counted, shortened, some_of, utc
 from gisila.monitoring.tasks import complete_ids
-from gisila.monitoring.words import counted, shortened, some_of, utc
 from gisila.store import Op, Store
 from gisila.store.tasks.dead import DeadSummary, count_pages
 from gisila.times import from_epoch_ms
@@ -54,7 +54,7 @@ def command(
             raise CommandError("name one dead letter to show")
         inspect.show_task(ids[0], as_json)
         return
-    selection = letters.Selection(task, queue, error)
+    selection = dead_letters.Selection(task, queue, error)
     if action != "list" and not (ids or everything or any(selection)):
         raise CommandError(f"say which to {action}: give ids, --task, --queue, --error or --all")
     store = connect()
@@ -65,19 +65,19 @@ def command(
         _act(store, action, chosen, yes=yes or (action == "replay" and bool(ids)), as_json=as_json)
 
 
-def _matching(selection: letters.Selection) -> Op[letters.Letters]:
-    return (yield from letters.select(selection, (yield from count_pages())))
+def _matching(selection: dead_letters.Selection) -> Op[dead_letters.Letters]:
+    return (yield from dead_letters.select(selection, (yield from count_pages())))
 
 
-def _named(selection: letters.Selection, ids: Sequence[str]) -> Op[letters.Letters]:
+def _named(selection: dead_letters.Selection, ids: Sequence[str]) -> Op[dead_letters.Letters]:
     wanted = set((yield from complete_ids(ids)))
-    chosen = yield from letters.select_ids(selection, sorted(wanted))
+    chosen = yield from dead_letters.select_ids(selection, sorted(wanted))
     if missing := sorted(wanted - {letter.id for letter in chosen.in_hand}):
         raise CommandError(f"there is no such dead letter: {some_of([shortened(each, 40) for each in missing])}")
     return chosen
 
 
-def _list(store: Store, chosen: letters.Letters, limit: int, as_json: bool) -> None:
+def _list(store: Store, chosen: dead_letters.Letters, limit: int, as_json: bool) -> None:
     shown = store.run_sync(chosen.read(0, limit))
     if as_json:
         described = [msgspec.structs.asdict(letter) | {"at": from_epoch_ms(letter.at)} for letter in shown]
@@ -97,7 +97,7 @@ def _error(letter: DeadSummary) -> str:
     return shortened(str(letter.error), 80)
 
 
-def _act(store: Store, action: str, chosen: letters.Letters, *, yes: bool, as_json: bool) -> None:
+def _act(store: Store, action: str, chosen: dead_letters.Letters, *, yes: bool, as_json: bool) -> None:
     if chosen.total:
         confirm(f"{action} {counted(chosen.total, 'dead letter')} in {store.namespace}", yes=yes)
     with progress(f"{action.title()}ing") as on_progress:

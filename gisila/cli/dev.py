@@ -55,13 +55,13 @@ def command(
     Tasks are kept in an embedded store, or in the Redis at --redis-url. A Redis that the manifests name is never used.
     """
     from gisila.dev.display import Display
-    from gisila.dev.session import DevSettings, Session
+    from gisila.dev.session import DevSession, DevSettings
 
     redis_url, namespace = os.environ.get("GISILA_REDIS_URL"), os.environ.get("GISILA_NAMESPACE") or None
     display = Display()
     logging.basicConfig(level="WARNING", handlers=[display.log_handler()], force=True)
     dashboard = rose_settings.RoseSettings(port=rose_port) if rose else None
-    session = Session(DevSettings(list(paths), namespace, max_workers, reload, log_level, dashboard), display)
+    session = DevSession(DevSettings(list(paths), namespace, max_workers, reload, log_level, dashboard), display)
     with ExitStack() as stack:
         try:
             asyncio.run(session.run(redis_url or _serve_store(stack, store_port)))

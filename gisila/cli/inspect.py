@@ -9,9 +9,8 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.cli.table import fields, indented
-from gisila.monitoring.preview import describe_arguments
-from gisila.monitoring.tasks import TaskDetails, complete_ids, read_details
-from gisila.monitoring.words import shortened, span, utc
+from gisila.monitoring.formatting import shortened, span, utc
+from gisila.monitoring.tasks import TaskDetails, complete_ids, describe_arguments, read_details
 
 _LONGEST_VALUE = 4000
 

@@ -9,7 +9,7 @@ from gisila.cli.operating import confirm, connect, json_option, report, yes_opti
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
 from gisila.errors import StoreUnavailable
-from gisila.monitoring.words import counted
+from gisila.monitoring.formatting import counted
 from gisila.store.migration.drain import Running
 from gisila.store.migration.migrate import CURRENT, MIGRATING, Migrated, Progress, migrate, read_format
 from gisila.terminal import printable

@@ -18,7 +18,7 @@ from gisila.terminal import printable
 if TYPE_CHECKING:
     from gisila.store import Store
 
-_PATIENCE = 3.0
+_STORE_TIMEOUT = 3.0
 
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 yes_option = option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
@@ -30,7 +30,9 @@ def connect() -> "Store":
 
     if not (url := os.environ.get("GISILA_REDIS_URL", "").strip()):
         raise CommandError("no Redis is named: pass --redis-url, set GISILA_REDIS_URL, or run this in a beat pod")
-    return Store.connect(url, os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE, timeout=_PATIENCE)
+    return Store.connect(
+        url, os.environ.get("GISILA_NAMESPACE", "").strip() or DEFAULT_NAMESPACE, timeout=_STORE_TIMEOUT
+    )
 
 
 def print_json(value: object) -> None:

@@ -10,8 +10,8 @@ import click
 from gisila.cli.operating import confirm, connect, json_option, progress, report, yes_option
 from gisila.cli.options import redis_options
 from gisila.cli.output import CommandError
+from gisila.monitoring.formatting import counted
 from gisila.monitoring.pausing import doubt_about
-from gisila.monitoring.words import counted
 from gisila.names import check_name
 from gisila.store.history.samples import backlog_of
 from gisila.store.tasks.control import purge

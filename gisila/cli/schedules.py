@@ -8,8 +8,8 @@ import click
 from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import option, redis_options
 from gisila.cli.table import fields, table
-from gisila.monitoring import timetable
-from gisila.monitoring.words import relative, shortened, utc
+from gisila.monitoring.formatting import relative, shortened, utc
+from gisila.monitoring.schedules import NEVER, Only, coming_runs, condition_of, describe, matching_ids, read_entries
 from gisila.store import Store
 from gisila.store.schedules import schedules
 from gisila.store.schedules.state import ScheduleState
@@ -20,20 +20,20 @@ _COMING = 5
 
 @click.command()
 @click.argument("name", required=False, help="Show this one, with its recent runs.")
-@option("--only", type=click.Choice(get_args(timetable.Only)), help="List only those in this trouble.")
+@option("--only", type=click.Choice(get_args(Only)), help="List only those in this trouble.")
 @json_option
 @redis_options
-def command(name: str | None, only: timetable.Only | None, as_json: bool) -> None:
+def command(name: str | None, only: Only | None, as_json: bool) -> None:
     """List the schedules, from resources and from code, with their last and next runs."""
     store = connect()
     now = store.run_sync(schedules.read_clock()).now
     if name is not None:
         _show(store, store.run_sync(schedules.find_schedule(name)), now, as_json)
         return
-    ids = store.run_sync(timetable.matching_ids("", only, now))
+    ids = store.run_sync(matching_ids("", only, now))
     states = list(filter(None, store.run_sync(schedules.read_schedules(ids))))
     if as_json:
-        print_json([timetable.describe(state, now) for state in states])
+        print_json([describe(state, now) for state in states])
     else:
         print("\n".join(_list(states, now)) if states else f"No {only + ' ' if only else ''}schedules.")
 
@@ -44,7 +44,7 @@ def _list(states: Sequence[ScheduleState], now: int) -> list[str]:
             state.name,
             state.task,
             state.description,
-            timetable.condition_of(state, now),
+            condition_of(state, now),
             state.last_run and relative(state.last_run, now),
             state.next_run and relative(state.next_run, now),
             state.missed,
@@ -56,11 +56,11 @@ def _list(states: Sequence[ScheduleState], now: int) -> list[str]:
 
 
 def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
-    entry = store.run_sync(timetable.read_entries([state.id])).get(state.id)
-    coming = list(map(from_epoch_ms, timetable.coming_runs(state, entry, store.namespace, timetable.NEVER, _COMING)))
+    entry = store.run_sync(read_entries([state.id])).get(state.id)
+    coming = list(map(from_epoch_ms, coming_runs(state, entry, store.namespace, NEVER, _COMING)))
     if as_json:
         history = [run._asdict() for run in state.history]
-        print_json(timetable.describe(state, now) | {"coming": coming, "history": history})
+        print_json(describe(state, now) | {"coming": coming, "history": history})
         return
     lines = fields(
         ("Name", state.name),
@@ -68,7 +68,7 @@ def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
         ("Task", state.task),
         ("Queue", state.queue),
         ("Schedule", state.description),
-        ("State", timetable.condition_of(state, now)),
+        ("State", condition_of(state, now)),
         ("Missed", state.missed),
         ("Skipped", state.skipped),
         ("Next", ", ".join(map(utc, coming))),

@@ -12,9 +12,9 @@ from gisila.cli.operating import connect, json_option, print_json
 from gisila.cli.options import DURATION, option, redis_options
 from gisila.cli.table import table
 from gisila.errors import StoreUnavailable
+from gisila.monitoring.formatting import counted, span, utc
 from gisila.monitoring.model import Problem, Status
 from gisila.monitoring.status import read_status
-from gisila.monitoring.words import counted, span, utc
 from gisila.terminal import printable
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}

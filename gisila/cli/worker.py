@@ -20,8 +20,8 @@ from gisila.cli.options import DURATION, log_format_option, log_level_option, op
 from gisila.cli.output import print_error
 from gisila.client import parents
 from gisila.logs import configure_logging
+from gisila.monitoring.formatting import counted
 from gisila.monitoring.probes import serve_probes
-from gisila.monitoring.words import counted
 from gisila.protocol.termination_log import naming_worker
 from gisila.worker import Worker
 from gisila.worker.settings import QueueOrder
@@ -95,7 +95,7 @@ def command(
     check_store(app, store)
     tasks = counted(len(loaded.registry), "task")
     log.info("%s; taking from %s in %s on %s", tasks, queues, store.namespace, store.endpoint)
-    parents.find_parent = lambda: worker.session.executor.room.find_parent() if worker.session else None
+    parents.find_parent = lambda: worker.session.executor.backpressure.find_parent() if worker.session else None
     gc.freeze()  # what the imports made never needs scanning again
     _keep_freed_memory()
     probes = serve_probes(

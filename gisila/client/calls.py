@@ -37,16 +37,16 @@ class Call(Generic[T]):
     def send_sync(self) -> T:
         parent = current_parent()
         delivery = self._submission.delivery(_blocking_origin(parent, self._keeps_results()) if parent else None)
-        return self._settle(self._client.store.run_sync(delivery.send()).get(0))
+        return self._handle_for(self._client.store.run_sync(delivery.send()).get(0))
 
     def _keeps_results(self) -> bool:
         client = self._client
         return any(client.result_ttl_of(client.lookup(last[0].task)) for last in self._submission.messages[-1:])
 
     async def _sent(self, outbox: Outbox, done: asyncio.Future[Holder]) -> T:
-        return self._settle(await outbox.wait(done))
+        return self._handle_for(await outbox.wait(done))
 
-    def _settle(self, holder: Holder) -> T:
+    def _handle_for(self, holder: Holder) -> T:
         if holder and isinstance(self.handle, AsyncResult):
             self.handle.id, self.handle.is_duplicate = holder, True
         return self.handle

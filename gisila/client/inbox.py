@@ -59,10 +59,10 @@ class Inbox:
             newest = [self._unwatched.popitem()[0] for _ in range(min(len(self._unwatched), _WATCH_BATCH))]
             batch = [task_id for task_id in reversed(newest) if task_id in self._waiters]
             # Asked before the look, since a task may be sent just after it.
-            impatient = {
+            known_sent = {
                 future for each in batch for future, is_unsent in self._waiters[each].items() if not is_unsent()
             }
-            self._deliver(await self._store.run(results.watch(self._id, batch)), impatient)
+            self._deliver(await self._store.run(results.watch(self._id, batch)), known_sent)
             if self._waiters and (not self._listener or self._listener.done()):
                 self._listener = self._start(self._listen())
 
@@ -74,13 +74,13 @@ class Inbox:
                 watched_at = time.monotonic()
                 self._watch(list(self._waiters))
 
-    def _deliver(self, finished: dict[str, bytes], impatient: Container[asyncio.Future[bytes]] = ()) -> None:
+    def _deliver(self, finished: dict[str, bytes], known_sent: Container[asyncio.Future[bytes]] = ()) -> None:
         for task_id, record in finished.items():
             if not record:
                 self._watch([task_id])
                 continue
             for future in list(self._waiters.get(task_id, ())):
-                if not future.done() and (record != results.UNKNOWN or future in impatient):
+                if not future.done() and (record != results.UNKNOWN or future in known_sent):
                     self._leave(task_id, future)
                     future.set_result(record)
 

@@ -131,4 +131,4 @@ class LocalPool:
         """As the operator does, instead of waiting out the lease."""
         cause = leases.Cause(f"its worker {ending}", is_crash=not self._is_stopping)
         for worker in await self._leases_of(pid):
-            await self._store.run(leases.recover(worker, cause, only_if_expired=False))
+            await self._store.run(leases.recover(worker, cause))

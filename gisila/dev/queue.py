@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from itertools import count
 from typing import Any
 
-from gisila.beat.mirrored import MirroredBeat
+from gisila.beat.beat import MirroredBeat
 from gisila.dev.dashboard import open_dashboard
 from gisila.dev.display import Display
 from gisila.dev.plan import PoolPlan, QueuePlan

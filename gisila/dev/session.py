@@ -31,7 +31,7 @@ class DevSettings:
     dashboard: RoseSettings | None
 
 
-class Session:
+class DevSession:
     def __init__(self, settings: DevSettings, display: Display) -> None:
         """Reads the manifests, so that a mistake in them shows before anything has started."""
         self._settings = settings

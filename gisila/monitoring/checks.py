@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
 
+from gisila.monitoring.formatting import counted, shortened, some_of, span
 from gisila.monitoring.model import BeatStatus, MemoryStatus, Problem, QueueStatus, Status, WorkerStatus
-from gisila.monitoring.words import counted, shortened, some_of, span
 from gisila.schedules.entry import RESOURCE_PREFIX
 from gisila.store.tasks.usage import size
 

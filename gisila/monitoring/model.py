@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gisila.monitoring.words import span
+from gisila.monitoring.formatting import span
 from gisila.store.tasks.usage import size
 from gisila.store.workers.leases import RunningTask
 

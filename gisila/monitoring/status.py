@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gisila.monitoring.checks import diagnose
 from gisila.monitoring.model import BeatStatus, MemoryStatus, QueueStatus, Status, WorkerState, WorkerStatus
-from gisila.monitoring.series import last_minute
+from gisila.monitoring.samples import last_minute
 from gisila.monitoring.tasks import worker_name
 from gisila.store import Op, Store
 from gisila.store.history import samples

@@ -1,4 +1,4 @@
-"""All that is known about one task, and sending one."""
+"""Looks up one task by its id, previews messages, and checks a task's name and arguments before it is sent."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from gisila.errors import ArgumentError
-from gisila.monitoring.preview import read_message
-from gisila.monitoring.words import suggestion
+from gisila.monitoring.formatting import shortened, suggestion
 from gisila.protocol.ids import check_task_id, short_id
-from gisila.protocol.message import UNREADABLE, DeadLetter, Failure, Message, State
+from gisila.protocol.message import UNREADABLE, DeadLetter, Failure, Message, State, decode_message, encode
 from gisila.store import Op
 from gisila.store.history import runs
 from gisila.store.tasks import dead, results
@@ -20,6 +19,8 @@ from gisila.store.workers import catalog, leases
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
 # Not "failed": that leaves a dead letter, so without one the task may have been replayed since.
 _STATE_AFTER = {"succeeded": State.SUCCESS, "revoked": State.REVOKED}
+_LONGEST_ARGUMENTS = 200
+_HEAD = re.compile(r'\{"id":"([^"]+)","task":"([^"]*)",?(?:.*?"args":\[)?')
 
 
 class TaskDetails(Struct):
@@ -56,7 +57,7 @@ class TaskDetails(Struct):
         return "its result is gone or was never kept" if self.state is State.SUCCESS and self.result is None else ""
 
 
-class KnownTask(NamedTuple):
+class PublishedTask(NamedTuple):
     queue: str
     pools: list[str]
 
@@ -154,12 +155,12 @@ def worker_name(identity: leases.Identity) -> str:
     return identity.pod or f"{identity.host}:{identity.pid}"
 
 
-def known_tasks() -> Op[dict[str, KnownTask]]:
+def known_tasks() -> Op[dict[str, PublishedTask]]:
     """What workers have published, by name."""
-    tasks: dict[str, KnownTask] = {}
+    tasks: dict[str, PublishedTask] = {}
     for pool, known in sorted((yield from catalog.read_catalogs()).items()):
         for name, task in known.items():
-            pools = tasks.setdefault(name, KnownTask(task.queue, [])).pools
+            pools = tasks.setdefault(name, PublishedTask(task.queue, [])).pools
             pools += [] if pool.startswith("local:") else [pool]
     return dict(sorted(tasks.items()))
 
@@ -181,3 +182,33 @@ def _parse(text: str, kind: type, rule: str) -> Any:
         return msgspec.json.decode(text, type=kind)
     except (*UNREADABLE, UnicodeEncodeError) as error:
         raise ArgumentError(f"{rule}: {error}") from None
+
+
+class Preview(NamedTuple):
+    id: str  # empty if it is malformed
+    task: str
+    arguments: str
+    retries: int = 0
+    note: str = ""
+
+
+def read_message(text: str | bytes) -> Message | None:
+    try:
+        return decode_message(text)
+    except UNREADABLE:
+        return None
+
+
+def preview(text: str, is_whole: bool) -> Preview:
+    if message := read_message(text) if is_whole else None:
+        arguments = shortened(describe_arguments(message), _LONGEST_ARGUMENTS)
+        return Preview(message.id, message.task, arguments, message.retries, message.note)
+    if head := _HEAD.match(text):
+        return Preview(head[1], head[2], shortened(text[head.end() :], _LONGEST_ARGUMENTS))
+    return Preview("", "", shortened(text, _LONGEST_ARGUMENTS))
+
+
+def describe_arguments(message: Message) -> str:
+    """Like `2, "a", unit="kg"`."""
+    keywords = (f"{name}={encode(value).decode()}" for name, value in message.kwargs.items())
+    return ", ".join([*(encode(value).decode() for value in message.args), *keywords])

@@ -5,7 +5,7 @@ A task's record is a header, an input and a payload, joined by newlines: store/t
 
 import os
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -14,6 +14,7 @@ encode = msgspec.json.Encoder().encode
 _LARGEST_NUMBER = 10**14 - 1  # in a header, since Lua's JSON keeps no more digits
 LATEST_TIME = _LARGEST_NUMBER  # in the year 5138
 Milliseconds = Annotated[int, Meta(ge=0, le=LATEST_TIME)]
+Reason = Literal["failed", "crashed", "interrupted", "unknown", "malformed"]  # why a task became a dead letter
 _NO_INPUT = b"}\n\n{"
 _ARGS = b'{"args":['
 _MESSAGE_GOES_HERE = ": \0"

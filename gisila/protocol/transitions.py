@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from gisila.protocol.message import LATEST_TIME, Cause, Failure, Message, encode
+from gisila.protocol.message import LATEST_TIME, Cause, Failure, Message, Reason, encode
 
 WAITS = -1  # as a delay: until its workflow starts it
 
@@ -66,7 +66,7 @@ def succeeded(claimed: Claimed, value: bytes, ttl: int) -> Transition:
     return Transition(claimed.message.id, claimed.queue, "success", ttl=ttl, value=value.decode())
 
 
-def failed(claimed: Claimed, reason: str, failure: Failure, letter_ttl: int) -> Transition:
+def failed(claimed: Claimed, reason: Reason, failure: Failure, letter_ttl: int) -> Transition:
     letter = Letter(encode(Cause.of(reason, failure)).decode(), failure.message, letter_ttl)
     return Transition(claimed.message.id, claimed.queue, "failure", letter=letter)
 

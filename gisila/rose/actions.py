@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from gisila.errors import ArgumentError
-from gisila.monitoring import letters, pausing, tasks
-from gisila.monitoring.words import counted
+from gisila.monitoring import dead_letters, pausing, tasks
+from gisila.monitoring.formatting import counted
 from gisila.protocol.ids import check_task_id
 from gisila.protocol.message import UNREADABLE
 from gisila.rose.site import Site
@@ -109,10 +109,10 @@ class _OnLetters(Action):
     queue: str = ""
     error: str = ""
 
-    def chosen(self, site: Site) -> letters.Letters:
-        selection = letters.Selection(self.task, self.queue, self.error)
+    def chosen(self, site: Site) -> dead_letters.Letters:
+        selection = dead_letters.Selection(self.task, self.queue, self.error)
         return site.store.run_sync(
-            letters.select_ids(selection, [self.id]) if self.id else site.dead_letters(selection)
+            dead_letters.select_ids(selection, [self.id]) if self.id else site.dead_letters(selection)
         )
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, get_args
 
 from gisila.errors import ArgumentError
-from gisila.monitoring import letters, timetable
-from gisila.monitoring.preview import preview
-from gisila.monitoring.tasks import complete_ids, known_tasks, read_details
-from gisila.monitoring.words import suggestion
+from gisila.monitoring import dead_letters
+from gisila.monitoring.formatting import suggestion
+from gisila.monitoring.schedules import NEVER, Only, coming_runs, matching_ids, read_entries
+from gisila.monitoring.tasks import complete_ids, known_tasks, preview, read_details
 from gisila.rose import timeline
 from gisila.rose.plots import read_plots
 from gisila.rose.site import PAGE_SIZE, Slice, Visit
@@ -44,8 +44,8 @@ def workers(visit: Visit) -> Op[Values]:
 
 
 def schedules(visit: Visit) -> Op[Values]:
-    only = next((each for each in get_args(timetable.Only) if each == visit.get("only")), None)
-    ids = visit.page_of((yield from timetable.matching_ids(visit.get("q"), only, visit.now)))
+    only = next((each for each in get_args(Only) if each == visit.get("only")), None)
+    ids = visit.page_of((yield from matching_ids(visit.get("q"), only, visit.now)))
     states = list(filter(None, (yield from stored_schedules.read_schedules(ids.rows))))
     return {"ids": ids, "only": only, **(yield from _timeline(visit, states))}
 
@@ -55,13 +55,13 @@ def schedule(visit: Visit) -> Op[Values]:
     state = state or (yield from stored_schedules.find_schedule(visit.get("id")))
     values = yield from _timeline(visit, [state])
     entry = values["entries"].get(state.id)
-    coming = timetable.coming_runs(state, entry, visit.status.namespace, timetable.NEVER, 5)
+    coming = coming_runs(state, entry, visit.status.namespace, NEVER, 5)
     return {"schedule": state, "entry": entry, "coming": coming, **values}
 
 
 def _timeline(visit: Visit, states: Sequence[ScheduleState]) -> Op[Values]:
     window = visit.get("window") if visit.get("window") in timeline.WINDOWS else timeline.fitting_window(states)
-    entries = yield from timetable.read_entries([state.id for state in states])
+    entries = yield from read_entries([state.id for state in states])
     namespace, length = visit.status.namespace, timeline.WINDOWS[window]
     tracks = [timeline.track_of(state, entries, namespace, visit.now, length) for state in states]
     return {"window": window, "entries": entries, "tracks": tracks}
@@ -84,7 +84,7 @@ def task(visit: Visit) -> Op[Values]:
 
 
 def dead(visit: Visit) -> Op[Values]:
-    selection = letters.Selection(*map(visit.get, letters.Selection._fields))
+    selection = dead_letters.Selection(*map(visit.get, dead_letters.Selection._fields))
     chosen = yield from visit.site.dead_letters(selection)
     start = visit.start_of_page(chosen.total)
     rows = yield from chosen.read(start, PAGE_SIZE)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gisila.monitoring.model import QueueStatus
-from gisila.monitoring.series import Series, even_series, step_starts
+from gisila.monitoring.samples import Series, even_series, step_starts
 from gisila.store import Op
 from gisila.store.history.samples import RESOLUTIONS, read_samples
 

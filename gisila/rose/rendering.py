@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import jinja2
 import msgspec
 
-from gisila.monitoring import words
+from gisila.monitoring import formatting
 from gisila.protocol.ids import short_id
 from gisila.rose.plots import RANGES
 from gisila.rose.timeline import WINDOWS
@@ -36,7 +36,7 @@ def _laid_out(text: str) -> str:
     """JSON that is too long for one line gets several."""
     if len(text) > _LONGEST_VALUE:
         return f"{text[:_LONGEST_VALUE]}… ({len(text):,} characters; gisila inspect --json prints them all)"
-    return words.shortened(msgspec.json.format(text, indent=2 if len(text) > 70 else 0), 2 * _LONGEST_VALUE)
+    return formatting.shortened(msgspec.json.format(text, indent=2 if len(text) > 70 else 0), 2 * _LONGEST_VALUE)
 
 
 _environment = jinja2.Environment(
@@ -50,11 +50,11 @@ _environment = jinja2.Environment(
 _environment.globals |= {"link": _link, "changed": _changed, "RANGES": RANGES, "WINDOWS": WINDOWS}
 _environment.filters |= {
     "number": "{:,}".format,
-    "span": words.span,
-    "counted": words.counted,
-    "shortened": words.shortened,
-    "relative": words.relative,
-    "utc": words.utc,
+    "span": formatting.span,
+    "counted": formatting.counted,
+    "shortened": formatting.shortened,
+    "relative": formatting.relative,
+    "utc": formatting.utc,
     "short_id": short_id,
     "json": _json,
     "laid_out": _laid_out,

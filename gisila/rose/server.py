@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 import uvicorn
 
 from gisila.errors import GisilaError
-from gisila.monitoring.sampling import sampling
+from gisila.monitoring.samples import sampling
 from gisila.rose.app import create_app
 from gisila.rose.settings import RoseSettings
 from gisila.store import Store

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 from gisila.app import GisilaQueue
-from gisila.monitoring.letters import Letters, Selection, select
+from gisila.monitoring.dead_letters import Letters, Selection, select
 from gisila.monitoring.model import Status
 from gisila.store import Op, Store
 from gisila.store.tasks.dead import Pages, count_pages

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import median_low
 from typing import NamedTuple
 
-from gisila.monitoring.timetable import Condition, coming_runs, condition_of
+from gisila.monitoring.schedules import Condition, coming_runs, condition_of
 from gisila.schedules.entry import BeatEntry
 from gisila.store.schedules.state import ScheduleState
 from gisila.times import to_epoch_ms

@@ -14,9 +14,9 @@ from gisila.tasks.signature import Mismatch
 from gisila.times import format_duration
 from gisila.worker.completer import Completer
 from gisila.worker.executors.executor import Executor
-from gisila.worker.handler import Handler, describe
+from gisila.worker.handler import Handler, failure_of
 from gisila.worker.joins import Joins
-from gisila.worker.limits import Limits
+from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.run import Run
 
 log = logging.getLogger("gisila.worker")
@@ -29,7 +29,7 @@ class Admission:
         completer: Completer,
         executor: Executor,
         joins: Joins,
-        limits: Limits,
+        limits: RateLimiter,
         unknown_task_wait: float,
     ) -> None:
         self.is_open = True  # once closed, what arrives goes straight back
@@ -81,7 +81,7 @@ class Admission:
             self._wait_for_newer_worker(Claimed(message, raw, queue), str(error), claim.now)
             return
         except Exception as error:
-            failure = Failure(type(error).__name__, describe(error).message)
+            failure = Failure(type(error).__name__, failure_of(error).message)
             self._completer.failed(Claimed(message, raw, queue), "failed", failure)
             return
         run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
@@ -116,7 +116,7 @@ class Admission:
             completer.failed(claimed, "interrupted", Failure("Interrupted", text))
         else:
             if message.task not in self._handlers:
-                self._handlers[message.task] = Handler(self._app, definition, self._executor.room.note)
+                self._handlers[message.task] = Handler(self._app, definition, self._executor.backpressure.note)
             return self._handlers[message.task]
         return None
 

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 
 from gisila.client.base import Client
 from gisila.protocol import transitions
-from gisila.protocol.message import Event, Failure, Message
+from gisila.protocol.message import Event, Failure, Message, Reason
 from gisila.protocol.transitions import Claimed, Transition
 from gisila.store.workers.acks import AckBuffer
-from gisila.times import format_duration, to_milliseconds
+from gisila.times import format_duration
+from gisila.worker import retry
 from gisila.worker.handler import Outcome, RunFailure
+from gisila.worker.history import LARGE_BYTES, Described, describe_run
 from gisila.worker.meters import DURATION_BOUNDS, Meter
-from gisila.worker.recent import LARGE_BYTES, describe
 from gisila.worker.run import Run
 
 _REVOKED = Failure("Revoked", "the task was revoked")
@@ -40,12 +41,12 @@ class Completer:
         if message.at:
             meter.waited += run.claimed_at - (message.due or message.at)
         if run.is_revoked:
-            meter.add_setback(describe(run, outcome, seconds, "revoked"))
+            meter.add_unsuccessful(describe_run(run, outcome, seconds, "revoked"))
             self.revoked(run.claimed)
         elif isinstance(outcome, bytes):
             meter.successes += 1
             is_large = len(run.raw) + len(outcome) > LARGE_BYTES
-            meter.recent.append(describe(run, outcome, seconds) if is_large else (run, outcome, seconds))
+            meter.recent.append(describe_run(run, outcome, seconds) if is_large else (run, outcome, seconds))
             ttl = run.handler.result_ttl
             if message.next or message.group or message.fork or message.dedupe or message.schedule:
                 self.succeeded(run.claimed, outcome, ttl)
@@ -54,44 +55,37 @@ class Completer:
             if self.emits_events:
                 self.emit("task_succeeded", run.claimed, outcome[:_LONGEST_DETAIL].decode(errors="ignore"), seconds)
         else:
-            meter.add_setback(describe(run, outcome, seconds, self._set_back(run, outcome, seconds)))
+            meter.add_unsuccessful(self._run_failed(run, outcome, seconds))
 
-    def _set_back(self, run: Run, run_failure: RunFailure, seconds: float) -> str:
-        claimed, failure = run.claimed, run_failure.failure
-        now = run.claimed_at + int(seconds * 1000)
-        if run_failure.is_crash and run.definition.redeliver and not run.message.crashes:
-            self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
-            self.acks.add(transitions.crashed(claimed, failure.message))
-            return "interrupted"
-        if run_failure.wants_retry and run.can_retry:
-            delay = (
-                run.definition.backoff_for(run.retries + 1) if run_failure.countdown is None else run_failure.countdown
-            )
-            plan = f"retry {run.retries + 1} of {run.max_retries} in {format_duration(delay)}"
-            self._log(logging.WARNING, claimed, f"{plan}: {failure}")
-            wait = to_milliseconds(delay)
-            if (expiry := run.message.expiry) is not None:  # past it, waiting would only keep a dedupe key held
-                wait = min(wait, max(0, expiry - now) + 1)
-            self.acks.add(transitions.retried(claimed, failure, wait))
-            self.emit("task_retried", claimed, f"{plan}: {failure}", seconds)
-            return "retried"
-        if failure.type == "RetryTask":
-            failure.message += f", but none is left (max_retries is {run.max_retries})"
-        reason = "failed" if not run_failure.is_crash else "crashed" if run.definition.redeliver else "interrupted"
-        self.failed(claimed, reason, failure, seconds)
-        return "failed"
+    def _run_failed(self, run: Run, outcome: RunFailure, seconds: float) -> Described:
+        claimed, failure = run.claimed, outcome.failure
+        match retry.decide(run, outcome, now=run.claimed_at + int(seconds * 1000)):
+            case retry.Redeliver():
+                self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
+                self.acks.add(transitions.crashed(claimed, failure.message))
+                return describe_run(run, outcome, seconds, "interrupted")
+            case retry.Retry(delay, wait_ms):
+                text = f"retry {run.retries + 1} of {run.max_retries} in {format_duration(delay)}: {failure}"
+                self._log(logging.WARNING, claimed, text)
+                self.acks.add(transitions.retried(claimed, failure, wait_ms))
+                self.emit("task_retried", claimed, text, seconds)
+                return describe_run(run, outcome, seconds, "retried")
+            case retry.GiveUp(reason, failure):
+                self.failed(claimed, reason, failure, seconds)
+                return describe_run(run, RunFailure(failure), seconds, "failed")
 
-    def failed(self, claimed: Claimed, reason: str, failure: Failure, seconds: float | None = None) -> None:
-        self.acks.add(transitions.failed(claimed, reason, failure, self._app.dead_letter_ttl))
-        self.dead_letters[claimed.queue, reason] += 1
+    def failed(self, claimed: Claimed, reason: Reason, failure: Failure, seconds: float | None = None) -> None:
+        self._add_dead_letter(claimed, reason, failure)
         self._log(logging.ERROR, claimed, f"failed: {failure}\n{failure.traceback}".rstrip())
         self.emit("task_failed", claimed, str(failure), seconds)
 
     def malformed(self, task_id: str, queue: str, problem: str) -> None:
         log.error("a message in %s is malformed and became the dead letter %s: %s", queue, task_id, problem)
-        claimed, failure = Claimed(Message(task_id), b"", queue), Failure("MalformedMessage", problem)
-        self.acks.add(transitions.failed(claimed, "malformed", failure, self._app.dead_letter_ttl))
-        self.dead_letters[queue, "malformed"] += 1
+        self._add_dead_letter(Claimed(Message(task_id), b"", queue), "malformed", Failure("MalformedMessage", problem))
+
+    def _add_dead_letter(self, claimed: Claimed, reason: Reason, failure: Failure) -> None:
+        self.acks.add(transitions.failed(claimed, reason, failure, self._app.dead_letter_ttl))
+        self.dead_letters[claimed.queue, reason] += 1
 
     def revoked(self, claimed: Claimed) -> None:
         self.acks.add(self._revoked(claimed, _REVOKED))

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreError
 from gisila.store import Store
 from gisila.store.workers.acks import AckBuffer
-from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, Finished, Plan, exchange, interrupt
+from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, ClaimOptions, Finished, exchange, interrupt
 from gisila.worker.admission import Admission
 from gisila.worker.executors.executor import Executor
 from gisila.worker.joins import Joins
-from gisila.worker.limits import Limits
+from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.settings import WorkerSettings
 
 IDLE_SECONDS = 1.0  # the longest that a lost wakeup or another worker's timer can delay a task
@@ -25,7 +25,7 @@ _STUCK_AFTER = 1.0  # seconds that a handler has waited for room
 class _Request(NamedTuple):
     finished: Finished
     want: int
-    plan: Plan
+    options: ClaimOptions
 
 
 class Fetcher:
@@ -40,7 +40,7 @@ class Fetcher:
         executor: Executor,
         joins: Joins,
         admission: Admission,
-        limits: Limits,
+        limits: RateLimiter,
         on_contact: Callable[[StoreError | None], None],
     ) -> None:
         self.progress_at = time.monotonic()
@@ -121,7 +121,7 @@ class Fetcher:
 
     def _lendable(self) -> int:
         """How many slots can be lent while handlers wait for room."""
-        waiting = self._executor.room.waiting()
+        waiting = self._executor.backpressure.waiting()
         if not waiting or not self._admission.is_open or self._admission.suspect:
             return 0
         concurrency = self._settings.concurrency
@@ -138,16 +138,16 @@ class Fetcher:
         settings = self._settings
         if settings.round_robin:
             self._queues = [*self._queues[1:], self._queues[0]]
-        plan = Plan(self._queues, settings.round_robin, self._limits.gates(), settings.events)
+        options = ClaimOptions(self._queues, settings.round_robin, self._limits.gates(), settings.events)
         if may_claim:
-            plan.lent = self._lendable()
-        if plan.lent:
-            waiting = self._executor.room.waiting()
-            plan.depth = max((run.depth for run in waiting), default=0)
+            options.lent = self._lendable()
+        if options.lent:
+            waiting = self._executor.backpressure.waiting()
+            options.depth = max((run.depth for run in waiting), default=0)
             has_spare = len(waiting) < _MOST_LENT_PER_SLOT * settings.concurrency / 2  # the rest is for urgent tasks
             if has_spare and any(run.waited_for_room > _STUCK_AFTER for run in waiting):
-                plan.stuck = list({run.task for run in waiting})
-        return _Request(self._acks.take(), want, plan)
+                options.stuck = list({run.task for run in waiting})
+        return _Request(self._acks.take(), want, options)
 
     async def _exchange(self, want: int) -> None:
         may_block = self._acks.is_empty and self._found_nothing_more and self.more_in != 0 and not self._doubts_lease
@@ -165,7 +165,7 @@ class Fetcher:
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
         self._on_contact(None)
         self._is_retired = claim.retired
-        self._found_nothing_more = self._admission.admit(claim) < want + request.plan.lent
+        self._found_nothing_more = self._admission.admit(claim) < want + request.options.lent
         waits = [self._limits.wait(task.decode()) for task in claim.throttled]
         if claim.wake_at:
             waits.append(max(0, claim.wake_at - claim.now) / 1000)
@@ -178,7 +178,7 @@ class Fetcher:
             timer = self._loop.call_later(self.more_in, self.wake)  # Redis's own timeouts are only as fine as 100 ms
         self._is_blocked = wait > 0
         try:
-            wakeups = () if self._is_retired or not request.want else request.plan.queues
+            wakeups = () if self._is_retired or not request.want else request.options.queues
             claim = await self._store.run(exchange(self._worker_id, self._sequence, *request, wait, wakeups))
         finally:
             self._is_blocked = False

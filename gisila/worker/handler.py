@@ -120,11 +120,11 @@ class Handler:
     def run_failure(self, error: BaseException) -> RunFailure:
         if isinstance(error, RetryTask):
             cause = error.cause if isinstance(error.cause, BaseException) else error
-            return RunFailure(describe(cause), True, error.countdown)
-        return RunFailure(describe(error), self.definition.retries_on(error))
+            return RunFailure(failure_of(cause), True, error.countdown)
+        return RunFailure(failure_of(error), self.definition.retries_on(error))
 
 
-def describe(error: BaseException) -> Failure:
+def failure_of(error: BaseException) -> Failure:
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FRAMES)]
     text = "".join(report.format()) if report.stack else ""

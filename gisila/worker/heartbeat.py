@@ -18,7 +18,7 @@ from gisila.worker.admission import Admission
 from gisila.worker.completer import Completer
 from gisila.worker.executors.executor import Executor
 from gisila.worker.history import write_history
-from gisila.worker.meters import totals_by_queue
+from gisila.worker.meters import take_recent, totals_by_queue
 
 _REPORTED_TASKS = 50
 log = logging.getLogger("gisila.worker")
@@ -50,7 +50,7 @@ class Heartbeat(threading.Thread):
         self._connected_since = self._renewed_at = time.monotonic()
 
     def run(self) -> None:
-        write_history(self._store, self._worker_id, {}, samples_too=True)  # or a new queue's first runs count as old
+        write_history(self._store, self._worker_id, [], samples_too=True)  # or a new queue's first runs count as old
         while not self._stopping.is_set():
             try:
                 self._beat()
@@ -64,7 +64,7 @@ class Heartbeat(threading.Thread):
                 self._on_beat(None)
         with suppress(StoreError):
             self._report()  # the last counts
-            write_history(self._store, self._worker_id, self._meters, samples_too=True)
+            write_history(self._store, self._worker_id, list(take_recent(self._meters)), samples_too=True)
 
     def stop(self, wait: bool) -> None:
         """With `wait`, blocks until the last report has gone out."""
@@ -85,10 +85,9 @@ class Heartbeat(threading.Thread):
             self._connected_since = now
         self._renewed_at = now
         for worker, lease in renewal.expired.items():
-            # If Redis was away, that worker has not had its chance to renew.
-            if now - self._connected_since >= lease / 1000:
-                self._take_lease(worker)
-        write_history(self._store, self._worker_id, self._meters, samples_too=renewal.is_sampler)
+            if count := self._store.run_sync(leases.recover_expired(worker, lease, now - self._connected_since)):
+                log.warning("%s; %d of its tasks are back in their queues", leases.expiry_of(worker).note, count)
+        write_history(self._store, self._worker_id, list(take_recent(self._meters)), samples_too=renewal.is_sampler)
 
     def _flag_revoked(self, renewal: leases.Renewal) -> None:
         for task_id in renewal.revoked:
@@ -113,8 +112,3 @@ class Heartbeat(threading.Thread):
         )
         running = [leases.RunningTask(run.id, run.task, run.queue, round(now - run.timer_start, 3)) for run in oldest]
         return leases.Activity(running, draining=not self._admission.is_open)
-
-    def _take_lease(self, worker: str) -> None:
-        cause = leases.expiry_of(worker)
-        if count := self._store.run_sync(leases.recover(worker, cause, only_if_expired=True)):
-            log.warning("%s; %d of its tasks are back in their queues", cause.note, count)

@@ -1,24 +1,69 @@
-"""Leaves what the dashboard looks back on. This runs in the heartbeat's thread, away from the tasks' path."""
+"""Writes the history that the dashboard shows: recent runs, and samples of each queue.
 
-from collections.abc import Iterator, Mapping
+The heartbeat's thread does the writing, so that it never delays a task.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from gisila.errors import StoreError
+from gisila.protocol.message import Failure, message_json
 from gisila.store import Store
 from gisila.store.history import runs, samples
+from gisila.store.history.runs import RecentRun
 from gisila.store.tidy import tidy
-from gisila.worker.meters import Meter
-from gisila.worker.recent import Described, Undescribed, describe
+from gisila.worker.handler import Outcome
+from gisila.worker.run import Run
 
+# Most runs are pushed out before the heartbeat looks, so they wait undescribed, unless that would hold much memory.
+LARGE_BYTES = 32_000
+_LONGEST_MESSAGE = 4000
+_LONGEST_TRACEBACK = 2000
+_LONGEST_SUMMARY = 300
+_LIFETIME_WITHOUT_RESULTS = 3600_000
+_LONGEST_LIFETIME = 24 * 3600_000
+
+Undescribed = tuple[Run, Outcome, float]  # a success, with its seconds
 _MOST_IN_A_REPORT = 200
 
 
-def write_history(store: Store, worker_id: str, meters: Mapping[tuple[str, str], Meter], *, samples_too: bool) -> None:
+class Described(NamedTuple):
+    record: RecentRun
+    lifetime: int
+
+
+Ranked = tuple[int, Described | Undescribed]  # a run, after its rank among the runs of its task
+
+
+def describe_run(run: Run, outcome: Outcome, seconds: float, label: str = "succeeded") -> Described:
+    message = run.message
+    text = message_json(message.id, run.raw[: run.raw.index(b"\n") + 2 * _LONGEST_MESSAGE])
+    record = RecentRun(
+        id=message.id,
+        task=message.task,
+        queue=run.queue,
+        outcome=label,
+        ended=run.claimed_at + int(seconds * 1000),
+        seconds=round(seconds, 6),
+        waited=run.claimed_at - (message.due or message.at or run.claimed_at),
+        worker="",
+        message=text[:_LONGEST_MESSAGE].decode(errors="ignore"),
+        is_whole=len(text) <= _LONGEST_MESSAGE,
+    )
+    if not isinstance(outcome, bytes):
+        error = outcome.failure
+        record.error = Failure(error.type, error.message[:_LONGEST_SUMMARY], error.traceback[-_LONGEST_TRACEBACK:])
+    elif run.handler.result_ttl and label == "succeeded":
+        record.result = outcome[:_LONGEST_SUMMARY].decode(errors="ignore")
+    return Described(record, min(run.handler.result_ttl or _LIFETIME_WITHOUT_RESULTS, _LONGEST_LIFETIME))
+
+
+def write_history(store: Store, worker_id: str, taken: Sequence[Ranked], *, samples_too: bool) -> None:
     """A full or absent Redis loses history, and nothing else."""
-    taken = list(_take_recent(meters))
     if len(taken) > _MOST_IN_A_REPORT:
         taken = sorted(taken, key=lambda each: each[0])[:_MOST_IN_A_REPORT]
-    ended = [each if isinstance(each, Described) else describe(*each) for _, each in taken]
+    ended = [each if isinstance(each, Described) else describe_run(*each) for _, each in taken]
     for record, _ in ended:
         record.worker = worker_id
     with suppress(StoreError):
@@ -28,11 +73,3 @@ def write_history(store: Store, worker_id: str, meters: Mapping[tuple[str, str],
         if samples_too:
             store.run_sync(tidy())
             store.run_sync(samples.take_samples())
-
-
-def _take_recent(meters: Mapping[tuple[str, str], Meter]) -> Iterator[tuple[int, Described | Undescribed]]:
-    """With each run's rank among those of its task, so that a frequent task cannot crowd out a rare one."""
-    for meter in list(meters.values()):
-        for recent in (meter.recent, meter.recent_setbacks):
-            for rank in range(len(recent)):
-                yield rank, recent.popleft()

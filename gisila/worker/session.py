@@ -22,16 +22,18 @@ from gisila.worker.fetcher import Fetcher
 from gisila.worker.health import Health
 from gisila.worker.heartbeat import Heartbeat
 from gisila.worker.joins import Joins
-from gisila.worker.limits import Limits
+from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.settings import WorkerSettings
 
-_PATIENCE = 3.0
+_STORE_TIMEOUT = 3.0
 _CLEANUP_SECONDS = 2.0
 log = logging.getLogger("gisila.worker")
 
 
 class Session:
-    def __init__(self, app: Client, settings: WorkerSettings, limits: Limits, on_lease: Callable[[str], None]) -> None:
+    def __init__(
+        self, app: Client, settings: WorkerSettings, limits: RateLimiter, on_lease: Callable[[str], None]
+    ) -> None:
         self.worker_id: str | None = None
         self.fetcher: Fetcher | None = None
         self.more_in: float | None = None  # after working until idle: seconds until there will be more
@@ -40,9 +42,9 @@ class Session:
         self._limits = limits
         self._on_lease = on_lease
         self._loop = asyncio.get_running_loop()
-        self._store = app.store.sibling(_PATIENCE)  # handlers cannot use up its connections
+        self._store = app.store.sibling(_STORE_TIMEOUT)  # handlers cannot use up its connections
         # A connection that has gone silent must be given up well within the lease.
-        self._lease_store = app.store.sibling(min(_PATIENCE, max(0.5, settings.lease / 4)))
+        self._lease_store = app.store.sibling(min(_STORE_TIMEOUT, max(0.5, settings.lease / 4)))
         self._acks = AckBuffer(self._wake)
         self.completer = Completer(app, self._acks, settings.events)
         self.executor = Executor(app, self.completer, self._wake)
@@ -98,7 +100,7 @@ class Session:
             cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
             try:
                 await self._announce("worker_offline", worker_id)
-                if count := await self._store.run(leases.recover(worker_id, cause, only_if_expired=False)):
+                if count := await self._store.run(leases.recover(worker_id, cause)):
                     log.warning("handed back %d unfinished tasks", count)
             except StoreError as error:
                 log.warning("unfinished tasks go back when the lease runs out: %s", error)

@@ -12,7 +12,7 @@ from typing import Unpack
 from gisila.client.base import Client
 from gisila.errors import GisilaError
 from gisila.times import format_duration
-from gisila.worker.limits import Limits
+from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.session import Session
 from gisila.worker.settings import WorkerOptions, WorkerSettings
 
@@ -31,7 +31,7 @@ class Worker:
         self.settings = WorkerSettings(**options)
         self.settings.events |= app.emits_events
         self.on_lease: Callable[[str], None] = lambda worker_id: None
-        self.limits: Limits | None = None
+        self.limits: RateLimiter | None = None
         self.session: Session | None = None
         self._deadline: float | None = None
         self._wedged: str | None = None
@@ -73,7 +73,7 @@ class Worker:
         return None if self.session and self.session.fetcher else "starting"
 
     async def work(self, *, with_hooks: bool, until_idle: bool) -> None:
-        self.limits = self.limits or Limits(self.app.registry.values(), self.app.store.clock)
+        self.limits = self.limits or RateLimiter(self.app.registry.values(), self.app.store.clock)
         session = self.session = Session(self.app, self.settings, self.limits, self.on_lease)
         try:
             async with self.app.hooks.lifetime() if with_hooks else nullcontext():

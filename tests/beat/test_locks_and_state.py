@@ -19,8 +19,7 @@ from gisila import (
     RedisBeatStateStore,
     Schedule,
 )
-from gisila.beat import leader as ticker
-from gisila.beat import own_code
+from gisila.beat import backends, leader
 from gisila.store.schedules.schedules import list_schedules
 from testbed.waiting import eventually
 from tests.beat.support import TASK, OnOddMinutes, at, beating, cron, sent, slots
@@ -215,7 +214,7 @@ async def test_the_lead_is_kept_while_a_state_store_takes_longer_than_the_lock_l
             await super().set_last_run(entry_name, at)
 
     state_store = SlowStateStore()
-    monkeypatch.setattr(ticker, "time", SimpleNamespace(monotonic=lambda: state_store.seconds))
+    monkeypatch.setattr(leader, "time", SimpleNamespace(monotonic=lambda: state_store.seconds))
     beat = Beat(app, state_store=state_store, lock_ttl=30)
     for number in range(500):
         beat.schedule(f"report-{number}", TASK, Schedule.every(60))
@@ -307,7 +306,7 @@ async def test_an_own_lock_or_state_store_that_hangs_or_is_not_async_is_named(ap
         def acquire(self, owner, ttl):
             return True
 
-    monkeypatch.setattr(own_code, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(backends, "BACKEND_TIMEOUT_SECONDS", 0.01)
     for options, problem in (
         ({"lock": Stuck()}, "Stuck.acquire did not return within"),
         ({"state_store": Stuck()}, "did not return within"),

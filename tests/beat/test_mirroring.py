@@ -3,7 +3,7 @@
 import pytest
 
 from gisila import GisilaError, Schedule
-from gisila.monitoring.timetable import matching_ids
+from gisila.monitoring.schedules import matching_ids
 from gisila.schedules.entry import Recorded
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
 from gisila.store.schedules.schedules import (

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from gisila.errors import LeaseLost, StoreFull
+from gisila.protocol import transitions
 from gisila.protocol.ids import new_task_id
 from gisila.protocol.message import Failure, Payload, encode
 from gisila.protocol.transitions import Destination
@@ -185,28 +186,28 @@ class StoreAgainstModel(RuleBasedStateMachine):
             assert len(high.intersection(taken)) == min(want, len(high))
 
     def _end(self, ended):
-        succeeded, transitions, model, now = [], [], self.model, self.clock.now
+        succeeded, others, model, now = [], [], self.model, self.clock.now
         for task_id, ending in ended:
             claimed = self.claims.pop(task_id)
             if ending == "retry":
-                transitions.append(transitions.retried(claimed, Failure("Flaky", ""), 400))
+                others.append(transitions.retried(claimed, Failure("Flaky", ""), 400))
                 model.put_back(task_id, now + 400)
             elif ending == "return":
-                transitions.append(transitions.returned(claimed))
+                others.append(transitions.returned(claimed))
                 model.put_back(task_id, now)
             elif ending == "fail":
-                transitions.append(transitions.failed(claimed, "failed", Failure("Boom", task_id[:1]), 24 * HOUR))
+                others.append(transitions.failed(claimed, "failed", Failure("Boom", task_id[:1]), 24 * HOUR))
                 model.fail(task_id)
             elif ending == "revoke":
-                transitions.append(transitions.revoked(claimed, Failure("Revoked", ""), HOUR))
+                others.append(transitions.revoked(claimed, Failure("Revoked", ""), HOUR))
                 model.end(task_id, "revoked")
             else:
                 if any(getattr(claimed.message, name) for name in ("next", "fork", "group", "size", "dedupe")):
-                    transitions.append(transitions.succeeded(claimed, b"7", HOUR))
+                    others.append(transitions.succeeded(claimed, b"7", HOUR))
                 else:
                     succeeded.append(claimed)
                 model.succeed(task_id, now)
-        return {"succeeded": succeeded, "transitions": transitions}
+        return {"succeeded": succeeded, "transitions": others}
 
     @rule(numbers=picks)
     def revoke(self, numbers):

@@ -10,7 +10,7 @@ from gisila.store.history.samples import take_samples
 from gisila.store.schedules.beat import acquire_lock
 from gisila.store.schedules.mirror import suspend_schedules
 from gisila.store.workers import leases
-from gisila.store.workers.exchange import Finished, Plan, exchange
+from gisila.store.workers.exchange import ClaimOptions, Finished, exchange
 from testbed.waiting import eventually_sync
 
 
@@ -28,7 +28,7 @@ def claim(desk, queues, count, lease=3600_000, **activity):
     """A worker that holds `count` tasks and does nothing more."""
     run = desk.store.run_sync
     run(leases.register("w", lease, queues, leases.Identity(pod="pod-1", concurrency=count)))
-    run(exchange("w", 1, Finished(), count, Plan(queues)))
+    run(exchange("w", 1, Finished(), count, ClaimOptions(queues)))
     run(leases.renew("w", 1, leases.Activity(**activity), {}))
 
 

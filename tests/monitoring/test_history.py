@@ -4,8 +4,8 @@ import pytest
 import redis
 
 from gisila import GisilaQueue
-from gisila.monitoring.series import even_series, step_starts
-from gisila.monitoring.words import span
+from gisila.monitoring.formatting import span
+from gisila.monitoring.samples import even_series, step_starts
 from gisila.protocol.message import new_id
 from gisila.store.history import runs
 from gisila.store.history.samples import RESOLUTIONS, read_samples, take_samples

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from gisila.monitoring import letters
+from gisila.monitoring import dead_letters
 from gisila.store.tasks.dead import count_pages, read_index
 from testbed.waiting import eventually_sync
 from tests.support.recording import record_calls
@@ -71,7 +71,7 @@ def test_rose_shows_the_new_id_of_a_letter_whose_id_was_used_again(desk, rose, i
 
 def test_letters_that_come_after_the_choice_are_left_alone(desk, ids):
     run = desk.store.run_sync
-    chosen = run(letters.select(letters.Selection(), run(count_pages())))
+    chosen = run(dead_letters.select(dead_letters.Selection(), run(count_pages())))
     with desk.working():
         later = desk.fail("not agreed to")
 

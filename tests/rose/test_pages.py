@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from gisila import Beat, Schedule
-from gisila.monitoring.timetable import read_entries
+from gisila.monitoring.schedules import read_entries
 from gisila.rose.timeline import track_of
 from gisila.store import Store
 from gisila.store.schedules.schedules import find_schedule, read_clock

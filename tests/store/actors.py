@@ -9,7 +9,7 @@ from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import Delivery
 from gisila.store.tasks.results import inspect_task
 from gisila.store.workers import leases
-from gisila.store.workers.exchange import Finished, Plan, Success, exchange
+from gisila.store.workers.exchange import ClaimOptions, Finished, Success, exchange
 from tests.support.recording import alone
 
 START = 1_800_000_000_000
@@ -66,7 +66,7 @@ class Claimer:
         self.store = store
         self.id = new_id()
         self.sequence = 0
-        self.plan = Plan(queues, **plan)
+        self.plan = ClaimOptions(queues, **plan)
         store.run_sync(leases.register(self.id, lease, queues, identity or leases.Identity()))
 
     def take(self, want, *, succeeded=(), transitions=(), resend=False, wait=0):
@@ -81,11 +81,11 @@ class Claimer:
             if raw
         ]
 
-    def settle(self, *transitions):
+    def apply(self, *transitions):
         self.take(0, transitions=transitions)
 
     def fail(self, claimed, failure=FAILURE, ttl=60_000):
-        self.settle(*(transitions.failed(each, "failed", failure, ttl) for each in claimed))
+        self.apply(*(transitions.failed(each, "failed", failure, ttl) for each in claimed))
 
     def renew(self, number=1, counters=None):
         return self.store.run_sync(leases.renew(self.id, number, leases.Activity(), counters or {}))

@@ -11,7 +11,7 @@ from gisila.store.request import Argument, Op, Script
 MOST_RUNS = 2000
 MOST_RUNS_OF_A_TASK = 100
 _ADD = Script("history/add_runs")
-_READ = Script("history/read_runs")
+_READ = Script("history/read")
 
 
 class RecentRun(Struct, omit_defaults=True):
@@ -41,9 +41,9 @@ def add_runs(runs: Sequence[tuple[RecentRun, int]]) -> Op[None]:
 
 
 def newest_runs(count: int, task: str = "") -> Op[list[RecentRun]]:
-    return [_decode(record) for record in (yield _READ("newest", task, count)) if record]
+    return [_decode(record) for record in (yield _READ("runs", task, count)) if record]
 
 
 def read_run(task_id: str) -> Op[RecentRun | None]:
-    [record] = yield _READ("id", task_id)
+    record = yield _READ("run", task_id)
     return _decode(record) if record else None

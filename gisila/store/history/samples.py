@@ -11,7 +11,7 @@ from gisila.store.tasks.demand import Counters, QueueDemand, read_demand
 
 _BATCH = 100
 _ADD = Script("history/add_samples")
-_READ = Script("history/read_samples")
+_READ = Script("history/read")
 
 
 class Resolution(NamedTuple):
@@ -57,7 +57,7 @@ def read_samples(queues: Sequence[str], step: int, rows: int) -> Op[dict[str, li
     samples = {}
     for first in range(0, len(queues), _BATCH):
         batch = queues[first : first + _BATCH]
-        for queue, lines in zip(batch, (yield _READ(step, rows, *batch)), strict=True):
+        for queue, lines in zip(batch, (yield _READ("samples", step, rows, *batch)), strict=True):
             samples[queue] = [_decode(line) for line in lines]
     return samples
 

@@ -1,13 +1,13 @@
 -- A schedule's id is its name in code, or 'resource/' and the name of its resource. `scope` is 'code' or 'resources'.
 local BEAT_LOCK = 'beat:lock'      -- string, with ':resources' for the mirrored beat: its leader
 local LAST_RUNS = 'beat:lastrun'   -- hash: id -> ISO-8601 time
-local POSITIONS = 'beat:positions' -- hash: id -> '<token> <cursor>'. Every step and every edit changes the token.
+local POSITIONS = 'beat:positions' -- hash: id -> '<token> <cursor>'. Every firing and every edit changes the token.
 local RECORDS = 'beat:records'     -- hash: id -> summary, counts and triggers (JSON)
 local ENTRIES = 'beat:entries'     -- hash: id -> a resource's definition (JSON, never decoded here)
 local NEXT_RUNS = 'beat:next'      -- sorted set: id by when it is next due
 local OUTCOMES = 'beat:outcomes'   -- hash: id -> the run that finished last (JSON)
 local HISTORIES = 'beat:history'   -- hash: id -> recent runs, newest first (JSON lines)
-local HELD_SCHEDULES = 'beat:paused' -- set of ids
+local PAUSED_SCHEDULES = 'beat:paused' -- set of ids
 local CHANGED = 'beat:changed'     -- sorted set: id by the stamp of its last change, for those who show status
 local EDITED = 'beat:edited'       -- sorted set: id by the stamp of a recent change that a beat did not make
 local BEAT_META = 'beat:meta'      -- hash: epoch, stamp, and the queue-wide suspension

@@ -1,4 +1,4 @@
---include schedules/_stamp
+--include schedules/_changes
 local HISTORY_LENGTH, ERROR_BYTES = 20, 500
 
 -- run: slot, state, and task_id, error or count

@@ -1,6 +1,7 @@
---include schedules/_stamp
+--include schedules/_changes
 --include _wakeup
 local EDITS_KEPT = 3600000 -- a beat that has not looked for so long has lost its lock, and reads everything
+local REMOVALS_KEPT = 600000 -- far longer than a stale list or a deposed operator lasts
 
 local function scope_of(id)
   return string.sub(id, 1, 9) == 'resource/' and 'resources' or 'code'
@@ -60,4 +61,18 @@ local function remove_record(id)
   for _, hash in ipairs({RECORDS, POSITIONS, ENTRIES, OUTCOMES, HISTORIES}) do call('HDEL', prefix .. hash, id) end
   for _, index in ipairs({NEXT_RUNS, CHANGED}) do call('ZREM', prefix .. index, id) end
   announce_edit(id)
+end
+
+local function was_removed(uid, generation)
+  return generation <= tonumber(call('GET', prefix .. REMOVED .. uid) or -1)
+end
+
+local function remember_removal(uid, generation)
+  if not was_removed(uid, generation) then call('SET', prefix .. REMOVED .. uid, generation, 'PX', REMOVALS_KEPT) end
+end
+
+local function remove_resource(id, record)
+  remember_removal(record.uid, record.generation)
+  remove_record(id)
+  call('HDEL', prefix .. LAST_RUNS, id)
 end

@@ -17,25 +17,24 @@ from gisila.times import to_iso
 _FIRE = Script("schedules/fire")
 _LAST_RUN = Script("schedules/last_run")
 _LOCK = Script("schedules/lock")
-_PULSE = Script("schedules/pulse")
+_UPDATES = Script("schedules/updates")
 _REGISTER = Script("schedules/register")
-_UNLOCK = Script("schedules/unlock")
 _UNREGISTER = Script("schedules/unregister")
 
-NotFired = Literal["stale", "waiting", "skipped"]
+NotFiredReason = Literal["stale", "waiting", "skipped"]
 
 
-class Pulse(NamedTuple):
+class Updates(NamedTuple):
     now: int
-    era: bytes  # when it changes, all that the beat knows is void
+    cache_version: bytes  # when it changes, all that the beat knows is void
     stamp: int
     resumed: int  # when the queue-wide suspension last ended
     edited: list[str]
     routed: list[str]
 
 
-class Extras(Struct, omit_defaults=True):
-    """The rarer parts of a step. A step that has them also ends the schedule's wait for a route."""
+class FiringExtras(Struct, omit_defaults=True):
+    """The rarer parts of a firing. A firing that has them also ends the schedule's wait for a route."""
 
     missed: tuple[int, int] | None = None  # how many slots, and the last of them
     skipped: tuple[int, int] | None = None
@@ -45,7 +44,7 @@ class Extras(Struct, omit_defaults=True):
 
 
 class Advance(NamedTuple):
-    """One schedule's step, as the script takes it. Absent parts are empty."""
+    """One schedule's firing, as the script takes it. Absent parts are empty."""
 
     id: str
     position: str
@@ -59,11 +58,11 @@ class Advance(NamedTuple):
 
 
 class FireOptions(NamedTuple):
-    """What must still hold for a batch of steps to be taken, and how."""
+    """What must still hold for a batch of firings to be taken, and how."""
 
     scope: Scope
     owner: str  # empty if the lock is not in this Redis
-    era: bytes
+    cache_version: bytes
     earliest: int
     latest: int
     fallback_queue: str  # empty: a task with no route waits
@@ -73,7 +72,7 @@ class FireOptions(NamedTuple):
 class Fired(NamedTuple):
     now: int
     status: Literal["done", "deposed", "outdated", "early", "late"]
-    not_fired_at: dict[int, NotFired]  # by index, for the steps that did not simply happen
+    not_fired: dict[int, NotFiredReason]  # by index, for the firings that did not simply happen
 
 
 def acquire_lock(scope: Scope, owner: str, ttl_ms: int) -> Op[bool]:
@@ -81,7 +80,7 @@ def acquire_lock(scope: Scope, owner: str, ttl_ms: int) -> Op[bool]:
 
 
 def release_lock(scope: Scope, owner: str) -> Op[None]:
-    yield _UNLOCK(scope, owner)
+    yield _LOCK(scope, owner, 0)
 
 
 def get_last_run(name: str) -> Op[datetime | None]:
@@ -103,9 +102,13 @@ def unregister_others(keep: Container[str]) -> Op[None]:
         yield _UNREGISTER(*batch)
 
 
-def take_pulse(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[Pulse]:
-    now, era, stamp, resumed, edited, routed = yield _PULSE(scope, "" if since is None else since, " ".join(unrouted))
-    return Pulse(now, era, stamp, resumed, [each.decode() for each in edited], [each.decode() for each in routed])
+def read_updates(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[Updates]:
+    now, cache_version, stamp, resumed, edited, routed = yield _UPDATES(
+        scope, "" if since is None else since, " ".join(unrouted)
+    )
+    return Updates(
+        now, cache_version, stamp, resumed, [each.decode() for each in edited], [each.decode() for each in routed]
+    )
 
 
 def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:
@@ -116,5 +119,5 @@ def fire(options: FireOptions, advances: Sequence[Advance], now: int | None = No
     """At most `schedules.BATCH` advances, each of a different schedule."""
     parts: Iterable[Argument] = chain.from_iterable(advances)
     time, status, *rest = yield _FIRE(*options, *parts, now=now)
-    not_fired_at = {index: not_fired.decode() for index, not_fired in zip(rest[::2], rest[1::2], strict=True)}
-    return Fired(time, status.decode(), not_fired_at)
+    not_fired = {index: reason.decode() for index, reason in zip(rest[::2], rest[1::2], strict=True)}
+    return Fired(time, status.decode(), not_fired)

@@ -5,9 +5,8 @@ from typing import NamedTuple
 from gisila.store.request import Op, Script
 from gisila.store.schedules.state import scope_of
 
-_SCHEDULE_TOTALS = Script("schedules/totals")
-_DUE_SCHEDULES = Script("schedules/due")
-_FAILING_SCHEDULES = Script("schedules/failing")
+_BROWSE = Script("schedules/browse")
+_DUE = Script("schedules/due")
 
 
 class ScheduleTotals(NamedTuple):
@@ -18,13 +17,13 @@ class ScheduleTotals(NamedTuple):
 
 
 def schedule_totals() -> Op[ScheduleTotals]:
-    total, resources, is_suspended, paused = yield _SCHEDULE_TOTALS()
+    total, resources, is_suspended, paused = yield _BROWSE("totals")
     return ScheduleTotals(total - resources, resources, bool(is_suspended), sorted(map(bytes.decode, paused)))
 
 
 def due_schedules(until_ms: int) -> Op[list[str]]:
     """The ids of all that are due by then."""
-    is_suspended, ids = yield _DUE_SCHEDULES(until_ms)
+    is_suspended, ids = yield _DUE(until_ms)
     return [each for each in map(bytes.decode, ids) if not (is_suspended and scope_of(each) == "resources")]
 
 
@@ -32,7 +31,7 @@ def failing_schedules() -> Op[list[str]]:
     """The ids of those whose last run failed."""
     cursor, ids = b"0", set[bytes]()
     while True:
-        cursor, found = yield _FAILING_SCHEDULES(cursor)
+        cursor, found = yield _BROWSE("failing", cursor)
         ids.update(found)
         if cursor == b"0":
             return sorted(map(bytes.decode, ids))

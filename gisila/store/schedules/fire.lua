@@ -1,12 +1,12 @@
--- For each step whose schedule is still where the beat saw it: enqueues its runs and advances, as one change.
--- ARGV: scope, lock owner (empty: the lock is not kept here), era, the earliest and latest time for these steps,
---       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each step:
+-- For each firing whose schedule is still where the beat saw it: enqueues its runs and advances, as one change.
+-- ARGV: scope, lock owner (empty: the lock is not kept here), version, the earliest and latest time for these firings,
+--       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each firing:
 --       id, position, new position, next due, last run, route (a queue, or '|' and a task whose published
 --       queue it is), runs (id, slot, id, slot..., with spaces), message (task, a space, and the record after the
 --       store's own fields), extras (JSON)
--- Reply: now, then 'deposed', 'outdated', 'early' or 'late' if nothing was done, or else 'done' and, for the steps
+-- Reply: now, then 'deposed', 'outdated', 'early' or 'late' if nothing was done, or else 'done' and, for the firings
 --        that did not simply happen: index, 'stale' or 'waiting' or 'skipped', index...
---include schedules/_epoch
+--include schedules/_changes
 --include schedules/_records
 --include tasks/_dedupe
 --include history/_events
@@ -17,7 +17,7 @@ local scope, owner, fallback, emits = ARGV[2], ARGV[3], ARGV[7] ~= '' and ARGV[7
 if owner ~= '' and call('GET', lock_key(scope)) ~= owner then return {now(), 'deposed'} end
 if now() < tonumber(ARGV[5]) then return {now(), 'early'} end
 if now() > tonumber(ARGV[6]) then return {now(), 'late'} end
-if current_era(scope) ~= ARGV[4] then return {now(), 'outdated'} end
+if cache_version(scope) ~= ARGV[4] then return {now(), 'outdated'} end
 if not make_room(0) and is_tight then return refusal() end
 take_stamp()
 
@@ -56,7 +56,7 @@ local function count(id, record, state, number, slot, task_id)
   add_to_history(id, {state = state, count = number, slot = slot, task_id = task_id})
 end
 
--- Everything but plain runs. Gives whether the step's runs may be enqueued.
+-- Everything but plain runs. Gives whether the firing's runs may be enqueued.
 local function apply_extras(id, extras, queue, runs)
   local record, admitted, task_id = read_record(id), true, match(runs, '%S+')
   if extras.missed then count(id, record, 'missed', extras.missed[1], extras.missed[2]) end
@@ -104,9 +104,9 @@ local stored = call('HMGET', prefix .. POSITIONS, unpack(ids))
 -- The lists have counters because `#` is a search, and this loop is most of what a burst costs.
 local reply, positions, changed, dues, last_runs = {now(), 'done'}, {}, {}, {}, {}
 local moved, indexed, ran = 0, 0, 0
-local function judge(index, verdict)
+local function not_fired(index, reason)
   reply[#reply + 1] = index - 1
-  reply[#reply + 1] = verdict
+  reply[#reply + 1] = reason
 end
 
 for i = 1, #ids do
@@ -114,13 +114,13 @@ for i = 1, #ids do
   local id, position, new_position, due, last_run, route, runs, message, extras = unpack(ARGV, at, at + WIDTH - 1)
   local queue = queues[route]
   if stored[i] ~= position then
-    if stored[i] ~= new_position then judge(i, 'stale') end -- or else it was taken, and the reply was lost
+    if stored[i] ~= new_position then not_fired(i, 'stale') end -- or else it was taken, and the reply was lost
   elseif not queue and runs ~= '' then
     mark_waiting(id)
-    judge(i, 'waiting')
+    not_fired(i, 'waiting')
   else
     if extras ~= '' and not apply_extras(id, cjson.decode(extras), queue, runs) then
-      judge(i, 'skipped')
+      not_fired(i, 'skipped')
     elseif runs ~= '' then
       add_runs(queue, runs, message)
       if last_run ~= '' then last_runs[ran + 1], last_runs[ran + 2], ran = id, last_run, ran + 2 end

@@ -1,7 +1,7 @@
 -- Writes resources, unless Redis already knows something newer about them.
 -- ARGV: for each resource: id, facts (JSON), definition
 -- Reply: for each, 1, or 0 if it was refused as stale
---include schedules/_removal
+--include schedules/_records
 local function is_stale(facts, record)
   if was_removed(facts.uid, facts.generation) then return true end
   if not record then return false end
@@ -12,7 +12,7 @@ end
 
 local function start_record(id, facts)
   if facts.last_run then call('HSET', prefix .. LAST_RUNS, id, facts.last_run) end
-  if facts.paused then call('SADD', prefix .. HELD_SCHEDULES, id) end
+  if facts.paused then call('SADD', prefix .. PAUSED_SCHEDULES, id) end
   return {
     uid = facts.uid, created = facts.created, version = '0',
     missed = facts.missed, skipped = facts.skipped, trigger = facts.handled,
@@ -45,7 +45,7 @@ local function mirror(id, facts, definition)
   local cursor, restarts = redefine(id, record, facts.summary, facts.cursor)
   call('HSET', prefix .. ENTRIES, id, definition)
   save_edit(id, record, cursor or facts.cursor)
-  if facts.summary.suspend or call('SISMEMBER', prefix .. HELD_SCHEDULES, id) == 1 then
+  if facts.summary.suspend or call('SISMEMBER', prefix .. PAUSED_SCHEDULES, id) == 1 then
     call('ZREM', prefix .. NEXT_RUNS, id)
   elseif is_new or restarts then
     call('ZADD', prefix .. NEXT_RUNS, facts.due, id)

@@ -4,7 +4,7 @@
 local id, paused = ARGV[2], ARGV[3] == '1'
 write_despite_maxmemory()
 mark_format()
-if call(paused and 'SADD' or 'SREM', prefix .. HELD_SCHEDULES, id) == 0 then return 0 end
+if call(paused and 'SADD' or 'SREM', prefix .. PAUSED_SCHEDULES, id) == 0 then return 0 end
 local record = read_record(id)
 if record then
   if not paused then record.resumed = now() end

@@ -21,7 +21,7 @@ return {
   each('HMGET', RECORDS),
   each('HMGET', LAST_RUNS),
   each('ZMSCORE', NEXT_RUNS),
-  each('SMISMEMBER', HELD_SCHEDULES),
+  each('SMISMEMBER', PAUSED_SCHEDULES),
   each('HMGET', for_beat and POSITIONS or OUTCOMES),
   each('HMGET', for_beat and ENTRIES or HISTORIES),
 }

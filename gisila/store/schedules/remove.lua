@@ -1,6 +1,6 @@
 -- ARGV: id, uid, generation
 -- Reply: 1 if that resource was mirrored
---include schedules/_removal
+--include schedules/_records
 local id, uid, generation = ARGV[2], ARGV[3], tonumber(ARGV[4])
 local record = read_record(id)
 write_despite_maxmemory()

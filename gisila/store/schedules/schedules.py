@@ -9,19 +9,17 @@ from gisila.errors import GisilaError
 from gisila.protocol.ids import early_task_id
 from gisila.schedules.entry import RESOURCE_PREFIX, resource_id
 from gisila.store.request import Op, Script, in_chunks
-from gisila.store.schedules.state import Record, Run, ScheduleState, Scope, decode_record, scope_of
+from gisila.store.schedules.state import HistoryEntry, ScheduleRecord, ScheduleState, Scope, decode_record, scope_of
 from gisila.times import from_epoch_ms
 
 BATCH = 400
 MAX_PENDING_TRIGGERS = 100
+_BROWSE = Script("schedules/browse")
 _CHANGES = Script("schedules/changes")
 _CLOCK = Script("schedules/clock")
-_IDS = Script("schedules/ids")
-_LEADERS = Script("schedules/leaders")
 _PAUSE = Script("schedules/pause")
 _READ = Script("schedules/read")
 _TRIGGER = Script("schedules/trigger")
-_UPCOMING = Script("schedules/upcoming")
 T = TypeVar("T")
 
 
@@ -59,12 +57,12 @@ class Clock(NamedTuple):
 
 class Row(NamedTuple):
     id: str
-    record: Record
+    record: ScheduleRecord
     last_run: datetime | None
     due: int | None
     paused: bool
     suspended: bool
-    details: tuple[Any, Any]  # see beat/read.lua
+    details: tuple[Any, Any]  # the last two lists of read.lua
 
 
 def read_schedules(ids: Sequence[str]) -> Op[list[ScheduleState | None]]:
@@ -114,7 +112,7 @@ def pause_schedule(schedule_id: str, paused: bool) -> Op[bool]:
 
 
 def beat_leaders() -> Op[Leaders]:
-    code, resources = yield _LEADERS()
+    code, resources = yield _BROWSE("leaders")
     return Leaders(code and code.decode(), resources and resources.decode())
 
 
@@ -122,12 +120,12 @@ def upcoming_runs(until_ms: int, limit: int) -> Op[list[UpcomingRun]]:
     """The next run of each schedule that is due by then, earliest first. Overdue ones are included."""
     return [
         UpcomingRun(schedule_id.decode(), at, task.decode(), queue and queue.decode())
-        for schedule_id, at, task, queue in (yield _UPCOMING(until_ms, limit))
+        for schedule_id, at, task, queue in (yield _BROWSE("upcoming", until_ms, limit))
     ]
 
 
 def schedule_ids(scope: Scope | None = None) -> Op[list[str]]:
-    return [each for each in map(bytes.decode, (yield _IDS())) if scope in (None, scope_of(each))]
+    return [each for each in map(bytes.decode, (yield _BROWSE("ids"))) if scope in (None, scope_of(each))]
 
 
 def read_clock(*, wakeups: Sequence[str] = (), wait: float = 0) -> Op[Clock]:
@@ -186,6 +184,6 @@ def _state_of(row: Row) -> ScheduleState:
         waiting_for_route=record.waiting,
         trigger=record.trigger,
         pending_triggers=tuple(trigger.task_id for trigger in record.pending),
-        last_outcome=Run.decode(outcome) if outcome else None,
+        last_outcome=HistoryEntry.decode(outcome) if outcome else None,
         stored_history=history or b"",
     )

@@ -36,7 +36,7 @@ class Trigger(Struct):
     at: int
 
 
-class Record(Struct):
+class ScheduleRecord(Struct):
     summary: Summary
     uid: str = ""
     generation: int = 0
@@ -57,11 +57,11 @@ class _StoredRun(Struct):
     count: int = 1
 
 
-decode_record = msgspec.json.Decoder(Record).decode
+decode_record = msgspec.json.Decoder(ScheduleRecord).decode
 _decode_run = msgspec.json.Decoder(_StoredRun).decode
 
 
-class Run(NamedTuple):
+class HistoryEntry(NamedTuple):
     """A run that finished, or `count` slots that did not run, of which `slot` is the last."""
 
     slot: datetime
@@ -72,7 +72,7 @@ class Run(NamedTuple):
     count: int = 1  # type: ignore[assignment]
 
     @classmethod
-    def decode(cls, line: bytes) -> "Run":
+    def decode(cls, line: bytes) -> "HistoryEntry":
         run = _decode_run(line)
         return cls(from_epoch_ms(run.slot), from_epoch_ms(run.at), run.state, run.task_id, run.error, run.count)
 
@@ -94,7 +94,7 @@ class ScheduleState:
     waiting_for_route: bool  # a run is due, and no worker has published its task
     trigger: str | None  # the last value of the annotation that was accepted
     pending_triggers: tuple[str, ...]  # ids of triggered runs that no beat has enqueued yet
-    last_outcome: Run | None
+    last_outcome: HistoryEntry | None
     stored_history: bytes = field(repr=False)
 
     @property
@@ -106,6 +106,6 @@ class ScheduleState:
         return scope_of(self.id) == "resources"
 
     @cached_property
-    def history(self) -> list[Run]:
+    def history(self) -> list[HistoryEntry]:
         """The last few runs and gaps, newest first."""
-        return [Run.decode(line) for line in self.stored_history.splitlines()]
+        return [HistoryEntry.decode(line) for line in self.stored_history.splitlines()]

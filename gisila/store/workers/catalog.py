@@ -12,7 +12,7 @@ from gisila.store.request import Op, Script, pairs
 from gisila.tasks.signature import StoredSignature
 
 _PUBLISH = Script("workers/catalog")
-_READ = Script("workers/read_catalogs")
+_READ = Script("workers/read")
 
 
 class KnownTask(Struct, omit_defaults=True):
@@ -41,4 +41,4 @@ def forget_catalog(pool: str) -> Op[None]:
 
 def read_catalogs() -> Op[dict[str, Catalog]]:
     """By pool. Workers outside any pool are under `local:` and their queues, while they live."""
-    return {pool: msgspec.json.decode(text, type=Catalog) for pool, text in pairs((yield _READ())).items()}
+    return {pool: msgspec.json.decode(text, type=Catalog) for pool, text in pairs((yield _READ("catalogs"))).items()}

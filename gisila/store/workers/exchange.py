@@ -23,7 +23,7 @@ class Gate(Struct, omit_defaults=True):
     per: int | None = None
 
 
-class Plan(Struct, omit_defaults=True):
+class ClaimOptions(Struct, omit_defaults=True):
     queues: Sequence[str]
     round_robin: bool = False
     gates: dict[str, Gate] = {}
@@ -64,7 +64,7 @@ def exchange(
     sequence: int,
     finished: Finished,
     want: int,
-    plan: Plan,
+    options: ClaimOptions,
     wait: float = 0,
     wait_for: Sequence[str] = (),
 ) -> Op[Claim]:
@@ -76,7 +76,7 @@ def exchange(
         worker,
         sequence,
         want,
-        encode(plan),
+        encode(options),
         encode(finished.transitions) if finished.transitions else "",
         b"\n".join(map(encode, finished.events)),
     ]
@@ -84,7 +84,7 @@ def exchange(
         arguments += (queue, task, ttl, len(ids), *ids, *values)
     wakeups = [f"worker:{worker}", *[f"queue:{queue}" for queue in wait_for]] if wait else ()
     reply = yield _EXCHANGE(*arguments, wakeups=wakeups, wait=wait)
-    has_large, batches = reply[6], list(zip(plan.queues, reply[7:], strict=True))
+    has_large, batches = reply[6], list(zip(options.queues, reply[7:], strict=True))
     if has_large:
         for _, batch in batches:
             yield from _add_payloads(batch)

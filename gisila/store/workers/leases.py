@@ -14,7 +14,7 @@ _REGISTER = Script("workers/register")
 _RENEW = Script("workers/renew")
 _RECOVER = Script("workers/recover")
 _RETIRE = Script("workers/retire")
-_LIST = Script("workers/list_workers")
+_READ = Script("workers/read")
 
 
 class Identity(Struct):
@@ -90,16 +90,24 @@ def interrupt_renewal(worker: str) -> Op[None]:
     return wake(f"heartbeat:{worker}")
 
 
-def recover(worker: str, cause: Cause, *, only_if_expired: bool) -> Op[int]:
-    """Ends a lease and puts its tasks back at the head of their queues. Gives how many.
-
-    Take an expired lease only after being connected for its whole length: Redis itself may have been away.
-    """
+def recover(worker: str, cause: Cause, *, only_if_expired: bool = False) -> Op[int]:
+    """Ends a lease and puts its tasks back at the head of their queues. Returns how many went back."""
     count, has_more = 0, True
     while has_more:
         returned, has_more = yield _RECOVER(worker, int(only_if_expired), encode(cause))
         count += returned
     return count
+
+
+def recover_expired(worker: str, lease_ms: int, connected_seconds: float) -> Op[int]:
+    """Recovers a worker whose lease has run out, unless it has since renewed it. Returns how many tasks went back.
+
+    It does nothing until the caller has been connected for the lease's whole length. Redis itself may have been
+    away, and then the worker has had no chance to renew.
+    """
+    if connected_seconds < lease_ms / 1000:
+        return 0
+    return (yield from recover(worker, expiry_of(worker), only_if_expired=True))
 
 
 def retire(worker: str, milliseconds: int) -> Op[int | None]:
@@ -109,7 +117,7 @@ def retire(worker: str, milliseconds: int) -> Op[int | None]:
 
 
 def list_workers() -> Op[list[WorkerRecord]]:
-    now, *rows = yield _LIST()
+    now, *rows = yield _READ("workers")
     workers = []
     for worker, expiry, flat, held in rows:
         fields = pairs(flat)

@@ -8,6 +8,4 @@ if call('EXISTS', prefix .. WORKER .. worker) == 0 then return end
 write_despite_maxmemory()
 call('HSET', prefix .. WORKER .. worker, 'retired', now() + ARGV[3])
 wake('worker:' .. worker)
-local held = 0
-for _, queue in ipairs(queues_of(worker)) do held = held + call('SCARD', claimed_key(worker, queue)) end
-return held
+return count_claimed(worker)

@@ -17,7 +17,7 @@ from gisila.errors import StoreFull
 from gisila.logs import configure_logging, running_task
 from gisila.protocol.message import decode_record
 from gisila.tasks.context import TaskContext
-from gisila.worker.handler import Handler, Outcome, RunFailure, await_it, describe
+from gisila.worker.handler import Handler, Outcome, RunFailure, await_it, failure_of
 
 
 class Job(NamedTuple):
@@ -90,7 +90,7 @@ def serve(
             app = _find_app(modules, task_name)
             runner.run(lifetime.enter_async_context(app.hooks.lifetime()))
         except Exception as error:
-            jobs.send(RunFailure(describe(error)))
+            jobs.send(RunFailure(failure_of(error)))
             return
         jobs.send(None)
         with suppress(EOFError):

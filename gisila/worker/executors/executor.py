@@ -9,10 +9,11 @@ from gisila.client.base import Client
 from gisila.errors import TimeLimitExceeded
 from gisila.logs import running_task
 from gisila.protocol.message import Failure
+from gisila.worker.backpressure import Backpressure
 from gisila.worker.completer import Completer
 from gisila.worker.executors.thread import Threads
-from gisila.worker.handler import Outcome, RunFailure, describe, wait_on
-from gisila.worker.room import RoomWaits
+from gisila.worker.handler import Outcome, RunFailure, failure_of, wait_on
+from gisila.worker.retry import will_retry
 from gisila.worker.run import Run
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ class Executor:
     def __init__(self, app: Client, completer: Completer, wake: Callable[[], None]) -> None:
         self.running: dict[str, Run] = {}  # their messages are this worker's to settle
         self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
-        self.room = RoomWaits(self.running, wake)
+        self.backpressure = Backpressure(self.running, wake)
         self._app = app
         self._completer = completer
         self._wake = wake
@@ -96,7 +97,7 @@ class Executor:
             try:
                 return children.run(run, lambda: self._loop.call_soon_threadsafe(self._start_limit, run))
             except Exception as error:  # no process could be started
-                return RunFailure(describe(error), is_crash=True)
+                return RunFailure(failure_of(error), is_crash=True)
 
         self._threads.start(in_child, run)
 
@@ -111,7 +112,7 @@ class Executor:
             run.limit_timer = self._loop.call_later(max(waited - excused, 0.5), self._time_is_up, run, seconds, waited)
             return
         run.overdue = run.handler.run_failure(TimeLimitExceeded(f"{run.task} ran past its time limit of {seconds:g} s"))
-        if run.overdue.wants_retry and run.can_retry:
+        if will_retry(run, run.overdue):
             self._abandon(run)  # the retry waits for the handler to end, or the two would overlap
         else:
             self.disown(run)

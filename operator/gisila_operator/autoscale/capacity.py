@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gisila.monitoring.words import span
+from gisila.monitoring.formatting import span
 from gisila_operator.autoscale.model import Batch, Reading, Reason
 from gisila_operator.autoscale.trend import Trend
 
@@ -11,12 +11,12 @@ _PROBE = 0.25
 _ONE_WORKER = 0.01  # slots that round up to one pod, and next to never to one more
 
 
-class Slots(NamedTuple):
+class Capacity(NamedTuple):
     amount: float
     reason: Reason
 
 
-def slots_for(queue: str, reading: Reading, trend: Trend, target_wait: float, startup: float) -> Slots | None:
+def slots_for(queue: str, reading: Reading, trend: Trend, target_wait: float, startup: float) -> Capacity | None:
     """None if the queue needs no worker."""
     if not (reading.running or reading.waiting or reading.upcoming or reading.has_gated_work or trend.arrivals):
         return None
@@ -33,7 +33,7 @@ def slots_for(queue: str, reading: Reading, trend: Trend, target_wait: float, st
     observed = _for_slow_backlog(reading, trend, time_left)
     if observed > expected:
         slow = f"{reading.backlog:,.0f} waiting in {queue}, where tasks take over {_rounded(trend.least_run_time)}"
-        return Slots(observed, Reason("Backlog", slow))
+        return Capacity(observed, Reason("Backlog", slow))
     parts = (
         (backlog if reading.waiting else -1, "Backlog", f"{_described(reading.waiting)} waiting in {queue}"),
         (upcoming if reading.upcoming else -1, "DueSoon", f"{_described(reading.upcoming)} due soon in {queue}"),
@@ -41,7 +41,7 @@ def slots_for(queue: str, reading: Reading, trend: Trend, target_wait: float, st
         (-0.5, "Held", f"Tasks in {queue} are held by a shared rate limit or a pause"),
     )
     _, code, text = max(parts, key=lambda part: part[0])
-    return Slots(max(expected, _ONE_WORKER), Reason(code, text))
+    return Capacity(max(expected, _ONE_WORKER), Reason(code, text))
 
 
 def _to_start(batches: Iterable[Batch], within: float) -> float:

@@ -1,0 +1,111 @@
+"""The leader's schedules, in the order in which they need it. Redis has the last word on each of them."""
+
+import itertools
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from heapq import heapify, heappop, heappush
+
+from gisila.beat.firing import CachedSchedule, Firing
+from gisila.store.schedules.schedules import BATCH
+from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
+
+
+class ScheduleHeap:
+    """A schedule is unread, then waits to be prepared, then has a firing ready, and so on; or it waits for a route."""
+
+    def __init__(self) -> None:
+        self.unread: dict[str, None] = {}
+        self._cached: dict[str, CachedSchedule] = {}
+        self._idle_polled: dict[str, CachedSchedule] = {}
+        self._unrouted: defaultdict[str, list[CachedSchedule]] = defaultdict(list)
+        # What is in these counts only while `_cached` holds that very object.
+        self._planned: list[tuple[int, int, CachedSchedule]] = []
+        self._ready: defaultdict[int, deque[Firing]] = defaultdict(deque)
+        self._times: list[int] = []  # a heap of the keys of `_ready`
+        self._order = itertools.count()
+
+    @property
+    def next_to_prepare(self) -> float:
+        return self._planned[0][0] if self._planned else math.inf
+
+    @property
+    def next_to_send(self) -> float:
+        return self._times[0] if self._times else math.inf
+
+    @property
+    def unrouted_tasks(self) -> Iterable[str]:
+        return self._unrouted.keys()
+
+    @property
+    def has_polled(self) -> bool:
+        return bool(self._idle_polled)
+
+    def reread(self, ids: Iterable[str]) -> None:
+        for schedule_id in ids:
+            self._cached.pop(schedule_id, None)
+            self._idle_polled.pop(schedule_id, None)
+            self.unread[schedule_id] = None
+        if len(self._planned) + sum(map(len, self._unrouted.values())) > 2 * len(self._cached) + BATCH:
+            self._drop_outdated()
+
+    def add(self, cached: CachedSchedule) -> None:
+        due = cached.first_due()
+        self._cached[cached.id] = cached
+        self.plan(cached, due)
+
+    def plan(self, cached: CachedSchedule, due: int | None) -> None:
+        if due is not None:
+            heappush(self._planned, (due, next(self._order), cached))
+        elif cached.is_polled and not cached.is_held:
+            self._idle_polled[cached.id] = cached
+
+    def poll(self) -> None:
+        """Has each schedule that only its `is_due` knows asked once."""
+        while self._idle_polled:
+            self.plan(self._idle_polled.popitem()[1], 0)
+
+    def wait_for_route(self, cached: CachedSchedule) -> None:
+        self._unrouted[cached.entry.task_name].append(cached)
+
+    def routed(self, tasks: Iterable[str]) -> None:
+        for task in tasks:
+            for cached in self._unrouted.pop(task, ()):
+                self.plan(cached, 0)
+
+    def take_planned(self, until: int) -> Iterator[tuple[int, CachedSchedule]]:
+        while self._planned and self._planned[0][0] <= until:
+            due, _, cached = heappop(self._planned)
+            if self._is_current(cached):
+                yield due, cached
+
+    def make_ready(self, firing: Firing) -> None:
+        if firing.at not in self._ready:
+            heappush(self._times, firing.at)
+        self._ready[firing.at].append(firing)
+
+    def take_batch(self, now: int) -> list[Firing]:
+        batch: list[Firing] = []
+        size = 0
+        while self._times and self._times[0] <= now:
+            firings = self._ready[self._times[0]]
+            while firings:
+                if len(batch) >= BATCH or size >= MAX_BATCH_BYTES:
+                    return batch
+                firing = firings.popleft()
+                if self._is_current(firing.cached):
+                    batch.append(firing)
+                    size += len(firing.advance.message) * len(firing.runs)
+            del self._ready[heappop(self._times)]
+        return batch
+
+    def _is_current(self, cached: CachedSchedule) -> bool:
+        return self._cached.get(cached.id) is cached
+
+    def _drop_outdated(self) -> None:
+        self._planned[:] = [item for item in self._planned if self._is_current(item[2])]
+        heapify(self._planned)
+        for task, waiting in list(self._unrouted.items()):
+            waiting[:] = filter(self._is_current, waiting)
+            if not waiting:
+                del self._unrouted[task]

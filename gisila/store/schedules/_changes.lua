@@ -1,0 +1,34 @@
+-- How a beat or the operator learns what has changed since it last asked.
+--include schedules/_keys
+local stamp
+
+-- Orders changes. It follows the real clock, so it goes on rising after Redis has lost its last writes.
+local function take_stamp()
+  if not stamp then
+    local time = call('TIME')
+    local last = tonumber(call('HGET', prefix .. BEAT_META, 'stamp') or 0)
+    stamp = string.format('%.0f', math.max(last + 1, time[1] * 1000 + math.floor(time[2] / 1000)))
+    call('HSET', prefix .. BEAT_META, 'stamp', stamp)
+  end
+  return stamp
+end
+
+local function mark_changed(id)
+  call('ZADD', prefix .. CHANGED, take_stamp(), id)
+end
+
+-- Differs after Redis has lost the namespace.
+local function current_epoch()
+  local epoch = call('HGET', prefix .. BEAT_META, 'epoch')
+  if epoch then return epoch end
+  write_despite_maxmemory()
+  mark_format()
+  epoch = table.concat(call('TIME'), '.')
+  call('HSET', prefix .. BEAT_META, 'epoch', epoch)
+  return epoch
+end
+
+-- What a beat knows of its schedules holds for one version.
+local function cache_version(scope)
+  return current_epoch() .. ' ' .. (scope == 'resources' and call('HGET', prefix .. BEAT_META, 'toggled') or '')
+end

@@ -1,0 +1,55 @@
+-- Answers one question about all schedules. It writes nothing.
+-- ARGV: the name of a query below, then that query's arguments
+--include schedules/_records
+local queries = {}
+
+local function are_resources_suspended()
+  return call('HEXISTS', prefix .. BEAT_META, 'suspended')
+end
+
+-- Reply: the id of every schedule
+function queries.ids()
+  return call('HKEYS', prefix .. POSITIONS)
+end
+
+-- Reply: the leader of the beats in code, and the leader of the mirrored beats
+function queries.leaders()
+  return call('MGET', lock_key('code'), lock_key('resources'))
+end
+
+-- Reply: how many schedules there are, how many of them are resources, whether those are suspended, the paused ids
+function queries.totals()
+  return {
+    call('HLEN', prefix .. POSITIONS),
+    call('HLEN', prefix .. ENTRIES),
+    are_resources_suspended(),
+    call('SMEMBERS', prefix .. PAUSED_SCHEDULES),
+  }
+end
+
+-- Reply: for each schedule that is due by `time`, earliest first: id, time, task, queue (nil if no route is known)
+function queries.upcoming(time, limit)
+  local suspended = are_resources_suspended() == 1
+  local due = call('ZRANGEBYSCORE', prefix .. NEXT_RUNS, '-inf', time, 'WITHSCORES', 'LIMIT', 0, limit)
+  local reply = {}
+  for i = 1, #due, 2 do
+    if not (suspended and scope_of(due[i]) == 'resources') then
+      local summary = read_record(due[i]).summary
+      local queue = summary.queue or call('HGET', prefix .. ROUTES, summary.task)
+      reply[#reply + 1] = {due[i], tonumber(due[i + 1]), summary.task, queue}
+    end
+  end
+  return reply
+end
+
+-- Reply: the next cursor, and the ids of schedules whose last run failed
+function queries.failing(cursor)
+  local next_cursor, outcomes = unpack(call('HSCAN', prefix .. OUTCOMES, cursor, 'COUNT', 2000))
+  local ids = {}
+  for i = 1, #outcomes, 2 do
+    if string.find(outcomes[i + 1], '"state":"failure"', 1, true) then ids[#ids + 1] = outcomes[i] end
+  end
+  return {next_cursor, ids}
+end
+
+return queries[ARGV[2]](unpack(ARGV, 3))
