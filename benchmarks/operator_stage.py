@@ -15,7 +15,7 @@ from kubernetes.aio import client, config
 from gisila.store import Store
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Kind, Object
-from gisila_operator.runtime.client import Credentials, Kube
+from gisila_operator.runtime.client import ApiClient, Credentials
 from testbed.api_server import ApiServer
 from testbed.manifests import manifest
 from testbed.operator_process import install_chart
@@ -73,7 +73,7 @@ def nightly(name: str, queue: int = 0, number: int = 0) -> Object:
     return manifest("BeatSchedule", name, queueRef={"name": f"queue-{queue}"}, kwargs={"number": number}, **timing)
 
 
-def for_each(kubeconfig: Path, items: list[Object], request: Callable[[Kube, Object], Awaitable[object]]) -> None:
+def for_each(kubeconfig: Path, items: list[Object], request: Callable[[ApiClient, Object], Awaitable[object]]) -> None:
     """A bare client: `request(kube, item)` for every item, several at once."""
 
     async def run() -> None:
@@ -85,7 +85,7 @@ def for_each(kubeconfig: Path, items: list[Object], request: Callable[[Kube, Obj
             for item in remaining:
                 await request(kube, item)
 
-        async with aclosing(Kube(Credentials(configuration))) as kube:
+        async with aclosing(ApiClient(Credentials(configuration))) as kube:
             await asyncio.gather(*(drain() for _ in range(REQUESTS_AT_ONCE)))
 
     asyncio.run(run())

@@ -27,9 +27,12 @@ def install_chart(cluster, *values, namespace=SYSTEM, chart=CHART, flags=()):
 
 
 class PodProcess:
-    """The first container of a Deployment, with the command and environment that its pod would have."""
+    """The first container of a Deployment, with the command and environment that its pod would have.
 
-    def __init__(self, cluster, deployment, folder, cwd=None, **variables):
+    `command` runs in place of that command.
+    """
+
+    def __init__(self, cluster, deployment, folder, cwd=None, command=None, **variables):
         (container, *_) = cluster.get("deployments", deployment)["spec"]["template"]["spec"]["containers"]
         name = f"{deployment}-{uuid.uuid4().hex[:5]}"
         self.port = free_port()
@@ -38,7 +41,7 @@ class PodProcess:
         environment |= {"GISILA_HTTP_PORT": str(self.port)} | variables
         assert container["command"][0] == "gisila"
         with self._log.open("w") as log:
-            command = [*GISILA, *container["command"][1:]]
+            command = command or [*GISILA, *container["command"][1:]]
             self.process = subprocess.Popen(command, cwd=cwd, env=clean_environment(**environment), stderr=log)
 
     @property

@@ -7,12 +7,12 @@ from itertools import count
 from msgspec.structs import replace
 
 from gisila.dev.display import Display
+from gisila.monitoring.routes import Routes
 from gisila.resources import ScheduleResource
 from gisila.store import Store
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule
 from gisila.store.schedules.schedules import list_schedules, read_clock
 from gisila.store.workers.catalog import read_catalogs
-from gisila.tasks.signature import misfit
 from gisila.times import from_epoch_ms
 from gisila.validation.admission import suggestion
 
@@ -43,20 +43,23 @@ class LocalSchedules:
 
     async def warn_of_runs_that_would_wait(self, pools: Mapping[str, Iterable[str]]) -> None:
         """`pools` gives the task queues of each pool that is running."""
-        catalogs = await self._store.run(read_catalogs())
-        known = {task: each for pool in pools for task, each in catalogs.get(pool, {}).items()}
-        consumed = {queue for queues in pools.values() for queue in queues}
+        published = await self._store.run(read_catalogs())
+        catalogs = {pool: published.get(pool, {}) for pool in pools}
+        routes = Routes({pool: tuple(queues) for pool, queues in pools.items()}, catalogs)
+        known = dict.fromkeys(task for catalog in catalogs.values() for task in catalog)
         tasks = dict.fromkeys(schedule.spec.task for schedule in self._applied.values())
         unknown = [task for task in tasks if task not in known]
         advice = {task: suggestion(task, known) for task in unknown[:_MOST_SUGGESTIONS]}
         for name, schedule in self._applied.items():
-            spec, task = schedule.spec, schedule.spec.task
-            if task not in known:
-                self._display.show("warning", name, f"no worker knows the task {task}{advice.get(task, '')}")
-            elif (queue := spec.queue or known[task].queue) not in consumed:
-                self._display.show("warning", name, f"its runs go to the queue {queue}, which no pool takes work from")
-            elif problem := misfit(task, known[task].parameters, len(spec.args or ()), spec.kwargs or ()):
-                self._display.show("warning", name, problem)
+            if not (problem := routes.problem(schedule.spec)):
+                continue
+            if problem.task not in known:
+                warning = f"no worker knows the task {problem.task}{advice.get(problem.task, '')}"
+            elif problem.reason == "QueueNotConsumed":
+                warning = f"its runs go to the queue {problem.queue}, which no pool takes work from"
+            else:
+                warning = problem.misfit or f"no worker on the queue {problem.queue} knows the task {problem.task}"
+            self._display.show("warning", name, warning)
 
     def _has_changed(self, schedule: ScheduleResource) -> bool:
         before = self._applied.get(schedule.metadata.name)

@@ -69,5 +69,5 @@ def parent_of(body: Object) -> Ref | None:
     return ref.sibling(QUEUE, labels[QUEUE_LABEL]) if QUEUE_LABEL in labels else None
 
 
-def is_leaving(body: Object) -> bool:
+def is_terminating(body: Object) -> bool:
     return "deletionTimestamp" in body["metadata"]

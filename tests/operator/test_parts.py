@@ -4,18 +4,19 @@ import asyncio
 
 import pytest
 
-from gisila.resources import PoolResource, QueueResource
+from gisila.monitoring.routes import Routes
+from gisila.resources import PoolResource, QueueResource, ScheduleResource
 from gisila.resources.queue import ManagedRedis
 from gisila.store.connection.endpoint import Address
 from gisila.store.workers.catalog import KnownTask
 from gisila_operator.controllers.queue.external_redis import qualified
 from gisila_operator.controllers.rollout import judge_rollout, template_of
-from gisila_operator.controllers.schedule.routes import Routes
+from gisila_operator.controllers.schedule.status import describe_problem
 from gisila_operator.kinds import QUEUE, SCHEDULE, Ref
 from gisila_operator.manifests.common import TEMPLATE_ANNOTATION
 from gisila_operator.manifests.merge import merged
 from gisila_operator.manifests.redis import max_memory, redis_stateful_set
-from gisila_operator.manifests.secrets import Connection
+from gisila_operator.manifests.secrets import SecretRef
 from gisila_operator.manifests.workers import worker_template
 from gisila_operator.runtime.cache import Cache
 from gisila_operator.runtime.conditions import fit_to_show
@@ -33,7 +34,7 @@ def schedule(version, uid="first", **spec):
 
 def test_the_workers_template_is_that_of_earlier_releases():
     """If this fails, upgrading the operator would restart every worker. Make the change depend on a new field."""
-    template = worker_template(PoolResource.from_object(manifest("WorkerPool")), Connection("shop-gisila", "1"))
+    template = worker_template(PoolResource.from_object(manifest("WorkerPool")), SecretRef("shop-gisila", "1"))
     assert template_of(template) == "c7fb649227c92e5d"
 
 
@@ -158,10 +159,10 @@ def test_a_pods_fault_in_words(container, reason, words):
     deployment = {"metadata": {"generation": 2}, "spec": {"replicas": 1, "template": {"metadata": metadata}}}
     status = {"containerStatuses": [{"name": "worker", "image": "shop:2"} | container]}
 
-    verdict = judge_rollout(deployment, [{"metadata": metadata, "status": status}], "worker")
+    readiness = judge_rollout(deployment, [{"metadata": metadata, "status": status}], "worker")
 
-    assert verdict.reason == reason
-    assert words in fit_to_show(verdict.message)
+    assert readiness.reason == reason
+    assert words in fit_to_show(readiness.message)
     of_an_old_pod = judge_rollout(deployment, [{"metadata": {}, "status": status}], "worker")
     assert of_an_old_pod.reason == "PodsNotReady"
 
@@ -197,5 +198,6 @@ def test_whether_a_run_would_reach_a_worker(task, queue, message):
         "mailers": {"mail.send": KnownTask("mail"), "report.build": KnownTask("reports")},
         "local:laptop": {"by.hand": KnownTask("laptop")},
     }
-    problem = Routes({"mailers": ("urgent", "mail"), "new": ("fresh",)}, catalogs).problem(task, queue)
-    assert (problem and problem.message) == message
+    spec = ScheduleResource.from_object(schedule(1, task=task, queue=queue)).spec
+    problem = Routes({"mailers": ("urgent", "mail"), "new": ("fresh",)}, catalogs).problem(spec)
+    assert (problem and describe_problem(problem)) == message

@@ -1,1 +1,1 @@
-"""Sizes WorkerPools. `measure`, `watcher`, `scale_in` and `terminated` do the I/O; the rest is arithmetic."""
+"""Sizes WorkerPools. measure.py and watcher.py read Redis, the rest is arithmetic, and controllers/pool/ acts on it."""

@@ -22,7 +22,7 @@ class Measurement(NamedTuple):
     has_orphans: bool
 
 
-class Gauge:
+class DemandReader:
     def __init__(self) -> None:
         self.unattended: list[str] = []  # the queues that had no worker at the last look
         self._run_times: dict[tuple[str, str], tuple[RunTotals, float]] = {}  # by queue and task

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from gisila_operator.autoscale.capacity import Slots
+from gisila_operator.autoscale.capacity import Capacity
 from gisila_operator.autoscale.model import Need, Pool, Reason
 
 _NO_WORK = Reason("Idle", "No task is waiting, running or due soon")
@@ -13,7 +13,7 @@ _UNPROVEN = Reason("FirstPod", "One pod shows that the pod template works, and w
 
 
 def share(
-    slots: Mapping[str, Slots], consumers: Mapping[str, Sequence[Pool]], pools: Iterable[Pool]
+    slots: Mapping[str, Capacity], consumers: Mapping[str, Sequence[Pool]], pools: Iterable[Pool]
 ) -> dict[str, Need]:
     """The need of each autoscaled pool, before any cooldown."""
     shares: dict[str, dict[str, float]] = {}  # by pool, then by queue
@@ -59,7 +59,7 @@ def _pods(pool: Pool, taken: Mapping[str, float]) -> int:
     return math.ceil(round(sum(taken.values()) / pool.concurrency, 9))
 
 
-def _need(pool: Pool, taken: Mapping[str, float], slots: Mapping[str, Slots]) -> Need:
+def _need(pool: Pool, taken: Mapping[str, float], slots: Mapping[str, Capacity]) -> Need:
     floor, pods = least(pool), min(_pods(pool, taken) + pool.lost * bool(taken), _most(pool))
     if pods <= floor.replicas:
         is_covered = not floor.replicas and not slots.keys().isdisjoint(pool.queues)

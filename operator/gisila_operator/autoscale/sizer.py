@@ -1,15 +1,19 @@
 """From readings of one GisilaQueue's task queues to the size of each of its pools. It reads no clock."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 
 from gisila_operator.autoscale.capacity import slots_for
-from gisila_operator.autoscale.cooldown import Cooldown
-from gisila_operator.autoscale.model import Need, Pool, Reading
+from gisila_operator.autoscale.model import Need, Pool, Reading, Reason
 from gisila_operator.autoscale.sharing import share
 from gisila_operator.autoscale.trend import History
 
 _BUSY_INTERVAL = 0.5
 _IDLE_INTERVAL = 2.0
+# A steady load wanders by about this share of the pool, so a decrease that small has to last several cooldowns.
+_NOISE = 0.2
+_COOLDOWNS_FOR_NOISE = 5
+_UNKNOWN = Reason("Cooldown", "The pool had this size")
 
 
 class Sizer:
@@ -44,3 +48,30 @@ def seconds_between_readings(pools: Sequence[Pool], readings: Mapping[str, Readi
     is_busy |= any(reading.running or reading.waiting or reading.upcoming for reading in readings.values())
     target_wait = min(pool.policy.target_wait for pool in pools if pool.policy)
     return max(0.25, min(_BUSY_INTERVAL if is_busy else _IDLE_INTERVAL, target_wait / 5))
+
+
+class Cooldown:
+    """Keeps a pool from flapping: it grows at once, and shrinks only to the most that it needed in its cooldown."""
+
+    def __init__(self, now: float, replicas: int) -> None:
+        """Nothing is known of the time before `now`, so the pool's present size counts as needed then."""
+        self._peaks = deque([(now, Need(replicas, _UNKNOWN))])  # in time order, each lower than the one before
+
+    def smooth(self, now: float, need: Need, seconds: float) -> Need:
+        peaks = self._peaks
+        while peaks and peaks[-1][1].replicas <= need.replicas:
+            peaks.pop()
+        peaks.append((now, need))
+        recent = next((peak for at, peak in peaks if at > now - seconds), need)
+        while peaks[0][1] is not recent:
+            at, peak = peaks[0]
+            is_noise = recent.replicas >= (1 - _NOISE) * peak.replicas and at > now - _COOLDOWNS_FOR_NOISE * seconds
+            if is_noise:
+                break
+            peaks.popleft()
+        _, peak = peaks[0]
+        return (
+            need
+            if peak is need
+            else Need(peak.replicas, Reason("Cooldown", f"Needed within the cooldown: {peak.reason.text}"))
+        )

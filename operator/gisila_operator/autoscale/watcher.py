@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from gisila.errors import StoreError
 from gisila.store import Store
 from gisila.store.workers import leases
-from gisila_operator.autoscale.measure import Gauge
+from gisila_operator.autoscale.measure import DemandReader
 from gisila_operator.autoscale.model import Need, Pool
+from gisila_operator.autoscale.pods import StartupTimes
 from gisila_operator.autoscale.sizer import Sizer, seconds_between_readings
-from gisila_operator.autoscale.startup import StartupTimes
 from gisila_operator.kinds import POOL, Ref
-from gisila_operator.runtime.connections import Links
+from gisila_operator.runtime.connections import RedisConnections
 from gisila_operator.runtime.lease import Lease
+from gisila_operator.runtime.logs import object_logger
 from gisila_operator.runtime.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -44,7 +45,7 @@ class PoolState:
 @dataclass
 class _Followed:
     pools: dict[str, Pool] = field(default_factory=dict)
-    gauge: Gauge = field(default_factory=Gauge)
+    reader: DemandReader = field(default_factory=DemandReader)
     sizer: Sizer = field(default_factory=Sizer)
     interval: float = 0.0
     emptying_at: float = -math.inf  # when a pool was last on its way to zero
@@ -55,8 +56,10 @@ class _Followed:
 class DemandWatcher:
     """`on_advice` gets a pool whose need has changed. A new reason for the same size waits for `reason_period`."""
 
-    def __init__(self, links: Links, lease: Lease, reason_period: float, on_advice: Callable[[Ref], None]) -> None:
-        self._links = links
+    def __init__(
+        self, connections: RedisConnections, lease: Lease, reason_period: float, on_advice: Callable[[Ref], None]
+    ) -> None:
+        self._connections = connections
         self._lease = lease
         self._reason_period = reason_period
         self._on_advice = on_advice
@@ -97,19 +100,19 @@ class DemandWatcher:
         state.queue = state.need = None
 
     async def _look(self, queue: Ref) -> float | None:
-        followed, link = self._followed.get(queue), self._links.get(queue)
+        followed, connection = self._followed.get(queue), self._connections.get(queue)
         if not followed or not any(pool.policy for pool in followed.pools.values()):
             if followed:
                 followed.sizer, followed.connected_since = Sizer(), None
             return None
         try:
-            if link:
-                return await self._size_pools(queue, followed, link.store)
+            if connection:
+                return await self._size_pools(queue, followed, connection.store)
         except StoreError as error:
-            log.debug("Could not read the demand on %s: %s", queue, error)
+            object_logger(log, queue).debug("Could not read the demand: %s", error)
         # An unreadable queue is not an empty one: sizes stay, and the cooldown starts over when Redis is back.
         followed.sizer, followed.connected_since, followed.interval = Sizer(), None, 0
-        is_known_fault = bool(link or self._links.problem(queue))
+        is_known_fault = bool(connection or self._connections.problem(queue))
         for pool in followed.pools.values():
             if pool.policy:
                 self._advise(queue.sibling(POOL, pool.name), None, is_known_fault)
@@ -117,11 +120,13 @@ class DemandWatcher:
 
     async def _size_pools(self, queue: Ref, followed: _Followed, store: Store) -> float:
         pools, asked_at = list(followed.pools.values()), time.monotonic()
-        measured = await store.run(followed.gauge.measure(pools, followed.interval))
+        measured = await store.run(followed.reader.measure(pools, followed.interval))
         now = time.monotonic()
         if followed.connected_since is None or now - asked_at > _LONGEST_GAP:
             followed.connected_since = now
-        if _settings(pools) != _settings(pools := list(followed.pools.values())):  # one was edited during the wait
+        if _what_is_measured(pools) != _what_is_measured(
+            pools := list(followed.pools.values())
+        ):  # one was edited during the wait
             followed.interval = 0
             return 0
 
@@ -133,7 +138,7 @@ class DemandWatcher:
         await self._free_orphans(followed, store, measured.has_orphans, now - followed.connected_since)
         # A last worker that is on its way out takes no task, and still keeps its queue from counting as unattended.
         followed.interval = seconds_between_readings(pools, measured.readings, now - followed.emptying_at < _EXIT_TIME)
-        return _SHORTEST_INTERVAL if followed.gauge.unattended else followed.interval
+        return _SHORTEST_INTERVAL if followed.reader.unattended else followed.interval
 
     def _advise(self, ref: Ref, need: Need | None, is_unreadable: bool) -> None:
         state, now = self._states[ref], time.monotonic()
@@ -153,5 +158,5 @@ class DemandWatcher:
                 await store.run(leases.recover(worker.id, leases.expiry_of(worker.id), only_if_expired=True))
 
 
-def _settings(pools: list[Pool]) -> list[object]:
+def _what_is_measured(pools: list[Pool]) -> list[object]:
     return [(pool.name, pool.queues, pool.policy is None) for pool in pools]

@@ -1,32 +1,34 @@
-"""Turns each change in the cache into work for the reconcilers that it concerns. One lives for one term as leader."""
+"""Turns each change in the cache into work for the reconcilers that it concerns."""
 
 import asyncio
 from functools import partial
 
 from gisila.resources import TRIGGER_ANNOTATION
 from gisila_operator.autoscale.watcher import DemandWatcher
+from gisila_operator.config import OperatorConfig
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.pool.controller import reconcile_pool
 from gisila_operator.controllers.queue.controller import reconcile_queue
 from gisila_operator.controllers.schedule.controller import ScheduleReporter
 from gisila_operator.controllers.schedule.mirror import Mirror
-from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Object, Ref, is_leaving, parent_of, ref_of
-from gisila_operator.runtime.apply import Children
+from gisila_operator.kinds import POOL, QUEUE, SCHEDULE, Object, Ref, is_terminating, parent_of, ref_of
+from gisila_operator.runtime.apply import Applier
 from gisila_operator.runtime.cache import Cache
-from gisila_operator.runtime.client import Kube
-from gisila_operator.runtime.connections import Links
+from gisila_operator.runtime.client import ApiClient
+from gisila_operator.runtime.connections import RedisConnections
 from gisila_operator.runtime.lease import Lease
 from gisila_operator.runtime.reporter import Reporter
 from gisila_operator.runtime.workqueue import WorkQueue
-from gisila_operator.settings import OperatorConfig
 
 
-class Controller:
-    def __init__(self, settings: OperatorConfig, lease: Lease, kube: Kube, cache: Cache) -> None:
-        links = Links(self._on_link_change)
-        demand = DemandWatcher(links, lease, settings.poll_period, lambda pool: self._pools.add(pool))
-        children, reporter = Children(kube, cache), Reporter(kube, cache)
-        self._context = Context(settings, lease, kube, cache, children, reporter, links, demand)
+class Manager:
+    """Runs the controllers for as long as this replica holds the Lease."""
+
+    def __init__(self, config: OperatorConfig, lease: Lease, api: ApiClient, cache: Cache) -> None:
+        connections = RedisConnections(self._on_connection_change)
+        demand = DemandWatcher(connections, lease, config.poll_period, lambda pool: self._pools.add(pool))
+        applier, reporter = Applier(api, cache), Reporter(api, cache)
+        self._context = Context(config, lease, api, cache, applier, reporter, connections, demand)
         self._mirrors: dict[Ref, Mirror] = {}
         schedules = ScheduleReporter(self._context, self._mirrors)
         self._queues = WorkQueue("queue", partial(reconcile_queue, self._context))
@@ -44,7 +46,7 @@ class Controller:
         self._progress.cancel()
         work_queues = (self._queues, self._pools, self._mirroring, self._reporting, self._context.demand)
         await asyncio.gather(self._progress, *(each.close() for each in work_queues), return_exceptions=True)
-        await self._context.links.close()
+        await self._context.connections.close()
 
     def _on_change(self, before: Object | None, after: Object | None) -> None:
         bodies = [body for body in (before, after) if body]
@@ -54,7 +56,7 @@ class Controller:
         if ref.kind == QUEUE:
             if is_edit:  # its poll mends a status that was edited by hand
                 self._queues.add(ref)
-            self._on_link_change(ref)
+            self._on_connection_change(ref)
         elif ref.kind == POOL:
             self._pools.add(ref)
             for queue in parents:
@@ -69,7 +71,7 @@ class Controller:
             for owner in parents:
                 (self._pools if owner.kind == POOL else self._queues).add(owner)
 
-    def _on_link_change(self, queue: Ref) -> None:
+    def _on_connection_change(self, queue: Ref) -> None:
         self._mirroring.add(queue)
         for name in self._context.cache.children(queue, POOL):
             self._pools.add(queue.sibling(POOL, name))
@@ -100,4 +102,4 @@ def _intent(body: Object | None) -> object:
         return None
     metadata = body["metadata"]
     trigger = metadata.get("annotations", {}).get(TRIGGER_ANNOTATION)
-    return metadata["uid"], metadata.get("generation"), trigger, is_leaving(body)
+    return metadata["uid"], metadata.get("generation"), trigger, is_terminating(body)

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 import msgspec
 
-from gisila_operator.kinds import Object, is_leaving
+from gisila_operator.kinds import Object, is_terminating
 from gisila_operator.manifests.common import TEMPLATE_ANNOTATION
-from gisila_operator.runtime.conditions import Verdict, ready, stalled, updating, waiting, worst
+from gisila_operator.runtime.conditions import Readiness, ready, stalled, updating, waiting, worst
 
 _IMAGE_FAULTS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 _FIRST_SIGNAL_CODE = 128
 
 
-def judge_rollout(workload: Object, pods: Iterable[Object], role: str, needed: int | None = None) -> Verdict:
+def judge_rollout(workload: Object, pods: Iterable[Object], role: str, needed: int | None = None) -> Readiness:
     """`needed` is how many ready pods make it Ready; by default, all. Old pods count, so a rollout keeps it Ready."""
     status, desired = workload.get("status", {}), workload["spec"]["replicas"]
     available, updated = status.get("readyReplicas", 0), status.get("updatedReplicas", 0)
@@ -53,7 +53,7 @@ def _counts(available: int, desired: int, role: str) -> str:
     return f"{available} {role} {'pod is' if available == 1 else 'pods are'} ready ({desired} wanted)"
 
 
-def _workload_faults(status: Object) -> Iterable[Verdict]:
+def _workload_faults(status: Object) -> Iterable[Readiness]:
     conditions = {(each["type"], each["status"]): each.get("message", "") for each in status.get("conditions", [])}
     if message := conditions.get(("ReplicaFailure", "True")):
         yield stalled("PodRejected", message)
@@ -61,9 +61,9 @@ def _workload_faults(status: Object) -> Iterable[Verdict]:
         yield stalled("RolloutTimedOut", message)
 
 
-def _pod_fault(pod: Object) -> Verdict | None:
+def _pod_fault(pod: Object) -> Readiness | None:
     status = pod.get("status", {})
-    if is_leaving(pod) or status.get("phase") in ("Failed", "Succeeded"):  # already replaced
+    if is_terminating(pod) or status.get("phase") in ("Failed", "Succeeded"):  # already replaced
         return None
     for each in status.get("conditions", []):
         if each["type"] == "PodScheduled" and each["status"] == "False":
@@ -72,7 +72,7 @@ def _pod_fault(pod: Object) -> Verdict | None:
     return next(filter(None, map(_container_fault, containers)), None)
 
 
-def _container_fault(container: Object) -> Verdict | None:
+def _container_fault(container: Object) -> Readiness | None:
     if container.get("ready") or container.get("started"):
         return None
     name, state = container["name"], container.get("state", {})

@@ -2,6 +2,7 @@
 
 from gisila.resources import QueueResource
 from gisila.rose.settings import USUAL_PORT
+from gisila_operator.config import OwnImage
 from gisila_operator.kinds import SERVICE, Object
 from gisila_operator.manifests.common import Component, digest, part_of
 from gisila_operator.manifests.pods import (
@@ -12,8 +13,7 @@ from gisila_operator.manifests.pods import (
     pod_template,
     secret_variable,
 )
-from gisila_operator.manifests.secrets import PASSWORD_KEY, Connection
-from gisila_operator.settings import OwnImage
+from gisila_operator.manifests.secrets import PASSWORD_KEY, SecretRef
 
 _RESOURCES = {"requests": {"cpu": "10m", "memory": "80Mi"}, "limits": {"memory": "512Mi"}}
 
@@ -27,10 +27,10 @@ def rose_service(queue: QueueResource) -> Object:
     return rose.manifest(SERVICE, spec={"selector": rose.selector, "ports": [{"name": "http", "port": USUAL_PORT}]})
 
 
-def rose_deployment(queue: QueueResource, connection: Connection, image: OwnImage, password_revision: str) -> Object:
+def rose_deployment(queue: QueueResource, secret_ref: SecretRef, image: OwnImage, password_revision: str) -> Object:
     rose, spec = rose_of(queue), queue.spec.dashboard
     service = f"{rose.name}.{queue.metadata.namespace}"
-    settings = {
+    environment = {
         "GISILA_HOST": "0.0.0.0",
         "GISILA_PROBE_PORT": str(HTTP_PORT),
         "GISILA_ALLOWED_HOSTS": ",".join(
@@ -38,8 +38,8 @@ def rose_deployment(queue: QueueResource, connection: Connection, image: OwnImag
         ),
         "GISILA_READ_ONLY": str(spec.read_only).lower(),
     }
-    container = gisila_container("rose", image.name, ["rose"], connection, settings)
+    container = gisila_container("rose", image.name, ["rose"], secret_ref, environment)
     container["env"].append(secret_variable("GISILA_ROSE_PASSWORD", rose.name, PASSWORD_KEY))
     container["ports"].append({"name": "http", "containerPort": USUAL_PORT})
     pod = own_pod(image, container | {"resources": _RESOURCES})
-    return deployment(rose, 1, pod_template(rose, pod, digest([connection.revision, password_revision]), spec.template))
+    return deployment(rose, 1, pod_template(rose, pod, digest([secret_ref.revision, password_revision]), spec.template))

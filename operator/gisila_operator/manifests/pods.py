@@ -6,11 +6,11 @@ Any change to a worker's template restarts every worker when the operator is upg
 from collections.abc import Mapping
 from dataclasses import replace
 
+from gisila_operator.config import OwnImage
 from gisila_operator.kinds import DEPLOYMENT, Object
 from gisila_operator.manifests.common import CONNECTION_ANNOTATION, TEMPLATE_ANNOTATION, Component, digest
 from gisila_operator.manifests.merge import are_objects, merged
-from gisila_operator.manifests.secrets import NAMESPACE_KEY, URL_KEY, Connection
-from gisila_operator.settings import OwnImage
+from gisila_operator.manifests.secrets import NAMESPACE_KEY, URL_KEY, SecretRef
 
 HTTP_PORT = 8088
 NON_ROOT_USER = 65534  # `nobody`: images know it, and libraries that ask for the user's name fail on one they do not
@@ -20,16 +20,16 @@ READ_ONLY = RESTRICTED_CONTAINER | {"readOnlyRootFilesystem": True}
 
 
 def gisila_container(
-    name: str, image: str, command: list[str], connection: Connection, settings: Mapping[str, str]
+    name: str, image: str, command: list[str], secret_ref: SecretRef, environment: Mapping[str, str]
 ) -> Object:
-    """Runs `gisila COMMAND` with `settings` as its environment."""
-    variables = {**settings, "GISILA_HTTP_PORT": str(HTTP_PORT), "GISILA_LOG_FORMAT": "json"}
+    """Runs `gisila COMMAND` with those environment variables."""
+    variables = {**environment, "GISILA_HTTP_PORT": str(HTTP_PORT), "GISILA_LOG_FORMAT": "json"}
     return {
         "name": name,
         "image": image,
         "command": ["gisila", *command],
         "env": [
-            *(secret_variable(key, connection.secret_name, key) for key in (URL_KEY, NAMESPACE_KEY)),
+            *(secret_variable(key, secret_ref.name, key) for key in (URL_KEY, NAMESPACE_KEY)),
             {"name": "GISILA_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
             *({"name": key, "value": value} for key, value in variables.items()),
         ],

@@ -35,11 +35,11 @@ def max_memory(volume_bytes: int, memory_bytes: int | None) -> int:
     return min(volume_bytes // 4, memory_bytes * 2 // 5) if memory_bytes else volume_bytes // 4
 
 
-def redis_volume(queue: QueueResource, settings: ManagedRedis) -> Object:
+def redis_volume(queue: QueueResource, managed: ManagedRedis) -> Object:
     """Not a volumeClaimTemplate, because those cannot be edited to grow the volume."""
-    spec: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": settings.storage}}}
-    if settings.storage_class_name:
-        spec["storageClassName"] = settings.storage_class_name
+    spec: Object = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": managed.storage}}}
+    if managed.storage_class_name:
+        spec["storageClassName"] = managed.storage_class_name
     return redis_of(queue).manifest(VOLUME_CLAIM, outlives_owner=True, spec=spec)
 
 
@@ -49,7 +49,7 @@ def redis_service(queue: QueueResource) -> Object:
     return redis.manifest(SERVICE, spec={"selector": redis.selector, "ports": [{"name": "redis", "port": PORT}]})
 
 
-def redis_stateful_set(queue: QueueResource, settings: ManagedRedis, memory: int, revision: str) -> Object:
+def redis_stateful_set(queue: QueueResource, managed: ManagedRedis, memory: int, revision: str) -> Object:
     redis = redis_of(queue)
     options = {
         "dir": "/data",
@@ -62,12 +62,12 @@ def redis_stateful_set(queue: QueueResource, settings: ManagedRedis, memory: int
     }
     container = {
         "name": "redis",
-        "image": settings.image,
+        "image": managed.image,
         "command": ["sh", "-c", _START, "redis-server"],
         "args": [word for option, value in options.items() for word in (f"--{option}", value)],
         "env": [secret_variable("REDISCLI_AUTH", redis.name, PASSWORD_KEY)],
         "ports": [{"name": "redis", "containerPort": PORT}],
-        "resources": DEFAULT_RESOURCES if settings.resources is None else settings.resources,
+        "resources": DEFAULT_RESOURCES if managed.resources is None else managed.resources,
         "securityContext": READ_ONLY,
         "volumeMounts": [{"name": "data", "mountPath": "/data"}],
         # The port opens before the file is loaded, so ask. No liveness probe: a restart never helps a busy Redis.

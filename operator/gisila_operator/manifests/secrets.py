@@ -16,11 +16,11 @@ NAMESPACE_KEY = "GISILA_NAMESPACE"
 PASSWORD_KEY = "password"
 
 
-class Connection(NamedTuple):
-    """How pods find a queue's Redis."""
+class SecretRef(NamedTuple):
+    """The connection Secret, from which pods learn where a queue's Redis is."""
 
-    secret_name: str
-    revision: str
+    name: str
+    revision: str  # changes with its data
 
 
 def connection_secret(queue: QueueResource, url: str) -> Object:

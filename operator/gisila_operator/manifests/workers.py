@@ -8,7 +8,7 @@ from gisila_operator.kinds import Object
 from gisila_operator.manifests.common import Component
 from gisila_operator.manifests.merge import merged
 from gisila_operator.manifests.pods import deployment, gisila_container, pod_template
-from gisila_operator.manifests.secrets import Connection
+from gisila_operator.manifests.secrets import SecretRef
 
 CONTAINER = "worker"
 HAND_BACK_SECONDS = 15  # after the drain, to return unfinished tasks and run the shutdown hooks
@@ -18,10 +18,10 @@ def workers_of(pool: PoolResource) -> Component:
     return Component(pool, CONTAINER, pool.metadata.name)
 
 
-def worker_template(pool: PoolResource, connection: Connection) -> Object:
+def worker_template(pool: PoolResource, secret_ref: SecretRef) -> Object:
     spec = pool.spec
-    settings = pool.worker_settings() | {"GISILA_TERMINATION_LOG": "/dev/termination-log"}
-    generated = gisila_container(CONTAINER, spec.image, ["worker", spec.app], connection, settings)
+    environment = pool.worker_settings() | {"GISILA_TERMINATION_LOG": "/dev/termination-log"}
+    generated = gisila_container(CONTAINER, spec.image, ["worker", spec.app], secret_ref, environment)
     given = {
         "env": [variable.to_object() for variable in spec.env],
         "envFrom": list(spec.env_from) or None,
@@ -29,7 +29,7 @@ def worker_template(pool: PoolResource, connection: Connection) -> Object:
     }
     grace = math.ceil(parse_duration(spec.drain_timeout).total_seconds()) + HAND_BACK_SECONDS
     pod = {"containers": [merged(generated, given)], "terminationGracePeriodSeconds": grace}
-    return pod_template(workers_of(pool), pod, connection.revision, spec.template)
+    return pod_template(workers_of(pool), pod, secret_ref.revision, spec.template)
 
 
 def worker_deployment(pool: PoolResource, template: Object, replicas: int) -> Object:

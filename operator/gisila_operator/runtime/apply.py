@@ -3,12 +3,12 @@
 import time
 from typing import NamedTuple
 
-from gisila_operator.kinds import COMPONENT_LABEL, VOLUME_CLAIM, WATCHED, Object, Ref, is_leaving, parent_of, ref_of
+from gisila_operator.kinds import COMPONENT_LABEL, VOLUME_CLAIM, WATCHED, Object, Ref, is_terminating, parent_of, ref_of
 from gisila_operator.manifests.common import digest
 from gisila_operator.manifests.merge import merged
 from gisila_operator.runtime.cache import Cache, trimmed
-from gisila_operator.runtime.client import FIELD_MANAGER, ApiError, Kube
-from gisila_operator.runtime.conditions import NotReady, Verdict, stalled, waiting
+from gisila_operator.runtime.client import FIELD_MANAGER, ApiClient, ApiError
+from gisila_operator.runtime.conditions import NotReady, Readiness, stalled, waiting
 
 _OFFER_REJECTED_AGAIN = 30  # seconds; a quota or a policy may have changed
 
@@ -18,13 +18,13 @@ _OTHERS_MAY_KEEP = {"f:spec": {"f:template": {"f:metadata": {"f:annotations": No
 
 class _Attempt(NamedTuple):
     fingerprint: str  # of what we sent together with what was there afterwards
-    rejection: Verdict | None = None
+    rejection: Readiness | None = None
     expires_at: float = float("inf")
 
 
-class Children:
-    def __init__(self, kube: Kube, cache: Cache) -> None:
-        self._kube = kube
+class Applier:
+    def __init__(self, api: ApiClient, cache: Cache) -> None:
+        self._api = api
         self._cache = cache
         self._attempts: dict[Ref, dict[Ref, _Attempt]] = {}  # by owner, then by child
 
@@ -37,7 +37,7 @@ class Children:
         ref, owner = ref_of(desired), parent_of(desired)
         assert owner, "every generated object is labelled with its owner"
         attempts = self._attempts.setdefault(owner, {})
-        live = self._cache.get(ref) if ref.kind in WATCHED else await self._kube.get(ref)
+        live = self._cache.get(ref) if ref.kind in WATCHED else await self._api.get(ref)
         attempt = attempts.get(ref)
         if not attempt or attempt.fingerprint != _fingerprint(desired, live) or time.monotonic() > attempt.expires_at:
             try:
@@ -57,7 +57,7 @@ class Children:
     async def get_own(self, desired: Object) -> Object | None:
         """What now has that name, if anything. Raises `NotReady` if it is someone else's."""
         ref = ref_of(desired)
-        live = await self._kube.get(ref)
+        live = await self._api.get(ref)
         if live and not _is_ours(live, desired):
             advice = "Remove it, or give this resource another name"
             raise NotReady(stalled("NameTaken", f"The {ref.kind.name} {ref.name} is not this resource's. {advice}"))
@@ -68,16 +68,16 @@ class Children:
 
     async def _write(self, ref: Ref, desired: Object) -> Object:
         live = await self.get_own(desired)
-        if live and is_leaving(live):
+        if live and is_terminating(live):
             raise NotReady(waiting("Terminating", f"The former {ref.kind.name} {ref.name} is still being deleted"))
         if live:
             fields = _adopting_hand_edits(live["metadata"].get("managedFields", []))
             if fields and ref.kind != VOLUME_CLAIM:  # Kubernetes completes a claim's spec when it binds it
                 version = live["metadata"]["resourceVersion"]
-                await self._kube.patch(ref, {"metadata": {"resourceVersion": version, "managedFields": fields}})
+                await self._api.patch(ref, {"metadata": {"resourceVersion": version, "managedFields": fields}})
             desired = merged(desired, {"metadata": {"uid": live["metadata"]["uid"]}})
         # Without force, an object that someone else has only just created is a conflict and stays as it is.
-        applied = await self._kube.apply(ref, desired, force=live is not None)
+        applied = await self._api.apply(ref, desired, force=live is not None)
         if ref.kind in WATCHED:
             self._cache.put(applied)
         return trimmed(applied)

@@ -1,6 +1,7 @@
 """The Kubernetes API, on plain dicts. The client library supplies credentials; its typed classes cost over 100 MB."""
 
 import os
+import ssl
 from collections.abc import AsyncIterator, Callable
 from typing import Any, Self
 from urllib.parse import quote
@@ -9,7 +10,6 @@ import aiohttp
 import msgspec
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.utils import parse_quantity
 
 from gisila_operator.kinds import Kind, Object, Ref
@@ -48,11 +48,23 @@ def _path(ref: Ref) -> str:
     return f"{collection_path(ref.kind, ref.namespace)}/{quote(ref.name, safe='')}"
 
 
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=configuration.ssl_ca_cert, cadata=configuration.ca_cert_data)
+    if configuration.cert_file:
+        context.load_cert_chain(configuration.cert_file, configuration.key_file)
+    if not configuration.verify_ssl:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if configuration.disable_strict_ssl_verification:
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
+
+
 class Credentials:
     def __init__(self, configuration: Configuration) -> None:
         self.server: str = configuration.host
         self._configuration = configuration
-        self._tls = RESTClientObject(configuration).ssl_context
+        self._tls = _tls_context(configuration)
 
     @classmethod
     async def load(cls) -> Self:
@@ -83,7 +95,7 @@ class Credentials:
         return await send(request)
 
 
-class Kube:
+class ApiClient:
     """`before_write` raises if this process may not change anything."""
 
     def __init__(self, credentials: Credentials, before_write: Callable[[], None] = lambda: None) -> None:

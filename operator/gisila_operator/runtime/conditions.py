@@ -15,8 +15,8 @@ LONGEST_MESSAGE = 1000
 S = TypeVar("S", bound=Status)
 
 
-class Finding(NamedTuple):
-    """A condition without its history."""
+class ConditionUpdate(NamedTuple):
+    """What a condition should say now. `with_conditions` adds the time of its last transition."""
 
     type: str
     holds: bool | None
@@ -24,16 +24,16 @@ class Finding(NamedTuple):
     message: str
 
 
-class Notice(NamedTuple):
-    """An Event without its object."""
+class Event(NamedTuple):
+    """What a Kubernetes Event says. The reporter adds the object that it is about."""
 
     type: Literal["Normal", "Warning"]
     reason: str
     message: str
 
 
-class Verdict(NamedTuple):
-    """How a resource is doing. Make one with the four functions below."""
+class Readiness(NamedTuple):
+    """A resource's Ready, Reconciling and Stalled conditions. Make one with the four functions below."""
 
     reason: str
     message: str
@@ -41,68 +41,70 @@ class Verdict(NamedTuple):
     is_reconciling: bool = False
     is_stalled: bool = False
 
-    def findings(self) -> list[Finding]:
+    def conditions(self) -> list[ConditionUpdate]:
         return [
-            Finding("Ready", self.is_ready, self.reason, self.message),
-            Finding("Reconciling", self.is_reconciling, self.reason, self.message if self.is_reconciling else ""),
-            Finding("Stalled", self.is_stalled, self.reason, self.message if self.is_stalled else ""),
+            ConditionUpdate("Ready", self.is_ready, self.reason, self.message),
+            ConditionUpdate(
+                "Reconciling", self.is_reconciling, self.reason, self.message if self.is_reconciling else ""
+            ),
+            ConditionUpdate("Stalled", self.is_stalled, self.reason, self.message if self.is_stalled else ""),
         ]
 
-    def notice(self) -> Notice:
-        return Notice("Warning" if self.is_stalled else "Normal", self.reason, self.message)
+    def event(self) -> Event:
+        return Event("Warning" if self.is_stalled else "Normal", self.reason, self.message)
 
 
-def ready(reason: str, message: str) -> Verdict:
-    return Verdict(reason, message, is_ready=True)
+def ready(reason: str, message: str) -> Readiness:
+    return Readiness(reason, message, is_ready=True)
 
 
-def updating(reason: str, message: str) -> Verdict:
+def updating(reason: str, message: str) -> Readiness:
     """Working, though not yet as last specified."""
-    return Verdict(reason, message, is_ready=True, is_reconciling=True)
+    return Readiness(reason, message, is_ready=True, is_reconciling=True)
 
 
-def waiting(reason: str, message: str) -> Verdict:
+def waiting(reason: str, message: str) -> Readiness:
     """Not working, for a cause that may well pass by itself."""
-    return Verdict(reason, message, is_reconciling=True)
+    return Readiness(reason, message, is_reconciling=True)
 
 
-def stalled(reason: str, message: str) -> Verdict:
+def stalled(reason: str, message: str) -> Readiness:
     """Not working until someone changes something."""
-    return Verdict(reason, message, is_stalled=True)
+    return Readiness(reason, message, is_stalled=True)
 
 
-def worst(verdicts: Iterable[Verdict]) -> Verdict:
+def worst(outcomes: Iterable[Readiness]) -> Readiness:
     """Among equals the first, since earlier steps cause the troubles of later ones."""
-    return max(verdicts, key=lambda verdict: (verdict.is_stalled, not verdict.is_ready, verdict.is_reconciling))
+    return max(outcomes, key=lambda readiness: (readiness.is_stalled, not readiness.is_ready, readiness.is_reconciling))
 
 
 class NotReady(Exception):
     """Ends a step of a reconciler early."""
 
-    def __init__(self, verdict: Verdict) -> None:
-        super().__init__(verdict.message)
-        self.verdict = verdict
+    def __init__(self, readiness: Readiness) -> None:
+        super().__init__(readiness.message)
+        self.readiness = readiness
 
 
 @contextmanager
-def collecting(verdicts: list[Verdict]) -> Iterator[None]:
+def collecting(outcomes: list[Readiness]) -> Iterator[None]:
     """Adds the reason why the block ended early, if it did, so that independent steps still run."""
     try:
         yield
     except NotReady as error:
-        verdicts.append(error.verdict)
+        outcomes.append(error.readiness)
     except SpecError as error:
-        verdicts.append(stalled(error.reason, str(error)))
+        outcomes.append(stalled(error.reason, str(error)))
 
 
 def condition(status: Status, type_: str) -> Condition | None:
     return next((each for each in status.conditions if each.type == type_), None)
 
 
-def with_findings(status: S, generation: int, findings: Iterable[Finding], now: datetime) -> S:
-    """Conditions that `findings` does not mention stay as they were."""
+def with_conditions(status: S, generation: int, updates: Iterable[ConditionUpdate], now: datetime) -> S:
+    """Conditions that `updates` does not mention stay as they were."""
     conditions = {each.type: each for each in status.conditions}
-    for type_, holds, reason, message in findings:
+    for type_, holds, reason, message in updates:
         value: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
         before = conditions.get(type_)
         since = before.last_transition_time if before and before.status == value else now.replace(microsecond=0)
@@ -117,12 +119,12 @@ def with_findings(status: S, generation: int, findings: Iterable[Finding], now: 
     return replace(status, observed_generation=generation, conditions=tuple(conditions.values()))
 
 
-def is_transition(before: Status, verdict: Verdict) -> bool:
+def is_transition(before: Status, readiness: Readiness) -> bool:
     was_ready, was_stalled = condition(before, "Ready"), condition(before, "Stalled")
     if not was_ready or not was_stalled:
         return True
     was = (was_ready.reason, was_ready.status == "True", was_stalled.status == "True")
-    return was != (verdict.reason, verdict.is_ready, verdict.is_stalled)
+    return was != (readiness.reason, readiness.is_ready, readiness.is_stalled)
 
 
 def fit_to_show(text: str) -> str:

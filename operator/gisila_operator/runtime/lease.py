@@ -13,7 +13,7 @@ import uuid
 from datetime import UTC, datetime
 
 from gisila_operator.kinds import LEASE, Object, Ref
-from gisila_operator.runtime.client import UNREACHABLE, ApiError, Kube
+from gisila_operator.runtime.client import UNREACHABLE, ApiClient, ApiError
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +23,10 @@ class NotLeading(Exception):
 
 
 class Lease:
-    def __init__(self, kube: Kube, namespace: str, name: str, duration: float) -> None:
+    def __init__(self, api: ApiClient, namespace: str, name: str, duration: float) -> None:
         self.identity = f"{socket.gethostname()}_{uuid.uuid4().hex[:8]}"
         self.tried_at = self.answered_at = time.monotonic()
-        self._kube = kube
+        self._api = api
         self._ref = Ref(LEASE, namespace, name)
         self._duration = duration
         self._leads_until = -math.inf
@@ -62,9 +62,9 @@ class Lease:
         self._leads_until = -math.inf
         try:
             async with asyncio.timeout(2):
-                lease = await self._kube.get(self._ref)
+                lease = await self._api.get(self._ref)
                 if lease and lease["spec"].get("holderIdentity") == self.identity:
-                    await self._kube.replace(self._ref, lease | {"spec": lease["spec"] | {"holderIdentity": ""}})
+                    await self._api.replace(self._ref, lease | {"spec": lease["spec"] | {"holderIdentity": ""}})
         except (ApiError, *UNREACHABLE) as error:
             log.warning("Could not release the Lease, so it will expire instead: %r", error)
 
@@ -82,7 +82,7 @@ class Lease:
         return is_ours
 
     async def _take_or_renew(self) -> bool:
-        lease = await self._kube.get(self._ref)
+        lease = await self._api.get(self._ref)
         spec = lease.get("spec", {}) if lease else {}
         if spec != self._seen:
             self._seen, self._seen_at = spec, time.monotonic()
@@ -94,8 +94,8 @@ class Lease:
         if holder != self.identity:
             ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if lease:
-            await self._kube.replace(self._ref, lease | {"spec": spec | ours})  # fenced by its resourceVersion
+            await self._api.replace(self._ref, lease | {"spec": spec | ours})  # fenced by its resourceVersion
         else:
             metadata = {"name": self._ref.name, "namespace": self._ref.namespace}
-            await self._kube.create(LEASE, {"metadata": metadata, "spec": ours})
+            await self._api.create(LEASE, {"metadata": metadata, "spec": ours})
         return True

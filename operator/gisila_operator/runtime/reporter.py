@@ -10,8 +10,17 @@ import msgspec
 from gisila.resources.status import Status
 from gisila_operator.kinds import EVENT, Object, ref_of
 from gisila_operator.runtime.cache import Cache
-from gisila_operator.runtime.client import UNREACHABLE, ApiError, Kube
-from gisila_operator.runtime.conditions import Finding, Notice, S, Verdict, fit_to_show, is_transition, with_findings
+from gisila_operator.runtime.client import UNREACHABLE, ApiClient, ApiError
+from gisila_operator.runtime.conditions import (
+    ConditionUpdate,
+    Event,
+    Readiness,
+    S,
+    fit_to_show,
+    is_transition,
+    with_conditions,
+)
+from gisila_operator.runtime.logs import object_logger
 
 log = logging.getLogger(__name__)
 
@@ -22,48 +31,49 @@ def status_of(body: Object, model: type[S]) -> S:
 
 
 class Reporter:
-    def __init__(self, kube: Kube, cache: Cache) -> None:
-        self._kube = kube
+    def __init__(self, api: ApiClient, cache: Cache) -> None:
+        self._api = api
         self._cache = cache
 
     async def report(
         self,
         body: Object,
         status: Status,
-        verdict: Verdict,
-        findings: Iterable[Finding] = (),
-        notices: Iterable[Notice] = (),
+        readiness: Readiness,
+        updates: Iterable[ConditionUpdate] = (),
+        events: Iterable[Event] = (),
     ) -> None:
-        """Writes `status` with the verdict's conditions if that changes anything, and an Event if the verdict did."""
+        """Writes `status` with those conditions if that changes anything, and an Event if readiness did."""
         before = status_of(body, type(status))
-        findings = [*verdict.findings(), *findings]
-        after = with_findings(status, body["metadata"]["generation"], findings, datetime.now(UTC))
+        updates = [*readiness.conditions(), *updates]
+        after = with_conditions(status, body["metadata"]["generation"], updates, datetime.now(UTC))
         if after != before:
-            transition = [verdict.notice()] if is_transition(before, verdict) else []
-            await self.write(body, after, [*transition, *notices])
+            transition = [readiness.event()] if is_transition(before, readiness) else []
+            await self.write(body, after, [*transition, *events])
 
-    async def write(self, body: Object, status: Status, notices: Iterable[Notice]) -> None:
+    async def write(self, body: Object, status: Status, events: Iterable[Event]) -> None:
         ref, uid = ref_of(body), body["metadata"]["uid"]
         try:
-            self._cache.put(await self._kube.write_status(ref, uid, status.to_object()))
+            self._cache.put(await self._api.write_status(ref, uid, status.to_object()))
         except ApiError as error:
             if error.code == 404:
                 return
             raise
-        for notice in notices:
-            await self.announce(body, notice)
+        for event in events:
+            await self.announce(body, event)
 
-    async def announce(self, body: Object, notice: Notice) -> None:
+    async def announce(self, body: Object, event: Event) -> None:
         """An Event that cannot be written is only logged, since the status says the same."""
-        ref, message = ref_of(body), fit_to_show(notice.message)
-        log.log(logging.WARNING if notice.type == "Warning" else logging.INFO, "%s: %s", ref, message)
+        ref, message = ref_of(body), fit_to_show(event.message)
+        logger = object_logger(log, ref, body["metadata"]["uid"])
+        logger.log(logging.WARNING if event.type == "Warning" else logging.INFO, "%s", message)
         now = datetime.now(UTC).isoformat(timespec="seconds")
         subject = {key: body["metadata"][key] for key in ("namespace", "name", "uid")}
-        event = {
+        manifest = {
             "metadata": {"namespace": ref.namespace, "name": f"{ref.name[:220].rstrip('.-')}.{uuid.uuid4().hex}"},
             "involvedObject": {"apiVersion": ref.kind.api_version, "kind": ref.kind.name, **subject},
-            "type": notice.type,
-            "reason": notice.reason,
+            "type": event.type,
+            "reason": event.reason,
             "message": message,
             "source": {"component": "gisila-operator"},
             "firstTimestamp": now,
@@ -71,6 +81,6 @@ class Reporter:
             "count": 1,
         }
         try:
-            await self._kube.create(EVENT, event)
+            await self._api.create(EVENT, manifest)
         except (ApiError, *UNREACHABLE) as error:
-            log.warning("Could not write an Event for %s: %r", ref, error)
+            logger.warning("Could not write an Event: %r", error)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from gisila_operator.kinds import Ref
 from gisila_operator.runtime.client import UNREACHABLE, ApiError
 from gisila_operator.runtime.lease import NotLeading
+from gisila_operator.runtime.logs import object_logger
 from gisila_operator.runtime.metrics import RECONCILE_SECONDS, RECONCILES
 
 log = logging.getLogger(__name__)
@@ -61,9 +62,9 @@ class WorkQueue:
             with self._seconds.time():
                 delay = await self._reconcile(ref)
         except (ApiError, NotLeading, *UNREACHABLE) as error:
-            log.warning("Could not finish the %s of %s, will try again: %r", self.name, ref, error)
+            object_logger(log, ref).warning("The %s reconciler could not finish, will try again: %r", self.name, error)
         except Exception:
-            log.exception("The %s of %s failed, will try again", self.name, ref)
+            object_logger(log, ref).exception("The %s reconciler failed, will try again", self.name)
         else:
             self._successes.inc()
             self._retry_delays.pop(ref, None)

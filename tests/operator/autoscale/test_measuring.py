@@ -13,7 +13,7 @@ from gisila.store.tasks.demand import peek, read_demand
 from gisila.store.workers import leases
 from gisila.store.workers.catalog import KnownTask, publish_catalog
 from gisila.store.workers.exchange import Gate
-from gisila_operator.autoscale.measure import Gauge
+from gisila_operator.autoscale.measure import DemandReader
 from gisila_operator.autoscale.model import Policy, Pool
 from gisila_operator.autoscale.sizer import Sizer
 from testbed.tools import ROOT
@@ -34,7 +34,7 @@ def store(redis_url, namespace):
 
 
 def size(store, gauge=None, pools=(POOL,)):
-    readings = store.run_sync((gauge or Gauge()).measure(pools)).readings
+    readings = store.run_sync((gauge or DemandReader()).measure(pools)).readings
     return Sizer().size(0, pools, readings)["pool"].replicas
 
 
@@ -60,7 +60,7 @@ def test_one_slow_task_does_not_stand_for_the_quick_ones_around_it(store):
 
 
 def test_recent_runs_outweigh_a_long_past(store):
-    gauge = Gauge()
+    gauge = DemandReader()
     has_run(store, "t", 0.001, runs=1_000_000)
     put(store, 200)
     assert size(store, gauge) == 1
@@ -101,7 +101,7 @@ def test_a_running_task_keeps_a_pod_and_so_does_one_whose_worker_died(store):
     Claimer(store, lease=1000).take(1)
     assert size(store) == 1
     clock.now += 2000
-    assert store.run_sync(Gauge().measure([POOL])).has_orphans
+    assert store.run_sync(DemandReader().measure([POOL])).has_orphans
     assert size(store) == 1
 
 
@@ -173,7 +173,7 @@ def test_the_list_that_the_docs_give_keda_is_as_long_as_the_ready_tasks_are_many
 
 
 async def test_work_in_a_queue_without_workers_ends_the_wait(store, raw_redis):
-    gauge = Gauge()
+    gauge = DemandReader()
     await store.run(gauge.measure([POOL]))
     blocked, started = raw_redis.info("clients")["blocked_clients"], time.monotonic()
     looking = asyncio.create_task(store.run(gauge.measure([POOL], wait=30)))
@@ -185,7 +185,7 @@ async def test_work_in_a_queue_without_workers_ends_the_wait(store, raw_redis):
 
 
 def test_a_wakeup_that_was_meant_for_a_new_worker_is_passed_on(store, raw_redis):
-    gauge = Gauge()
+    gauge = DemandReader()
     store.run_sync(gauge.measure([POOL]))
     Claimer(store, lease=60_000)
     put(store)

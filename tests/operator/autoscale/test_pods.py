@@ -3,10 +3,9 @@
 import pytest
 
 from gisila.protocol.termination_log import naming_worker
-from gisila_operator.autoscale.pods import is_lost
+from gisila_operator.autoscale.pods import StartupTimes, is_lost
 from gisila_operator.autoscale.retirement import Member, choose_leavers, removable
-from gisila_operator.autoscale.startup import StartupTimes
-from gisila_operator.autoscale.terminated import dead_workers
+from gisila_operator.controllers.pool.dead_workers import dead_workers
 
 IDLE, STARTING = Member("idle", True), Member("starting", False)
 BRIEF, LONG = Member("brief", True, 9, longest_run=1), Member("long", True, 1, longest_run=600)

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gisila_operator.autoscale.cooldown import Cooldown
 from gisila_operator.autoscale.model import Batch, Need, Policy, Pool, Reading, Reason
-from gisila_operator.autoscale.sizer import Sizer
+from gisila_operator.autoscale.sizer import Cooldown, Sizer
 
 
 def pool(name="a", queues=("q",), concurrency=16, replicas=0, least=0, most=10, wait=10, cooldown=0, **facts):

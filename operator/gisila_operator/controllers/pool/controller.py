@@ -7,25 +7,25 @@ from gisila.resources.status import PoolStatus, QueueStatus
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.pool.size import ObservedPool, Size, decide_size
 from gisila_operator.controllers.queue import migration, ownership
-from gisila_operator.controllers.queue.controller import connection_of
+from gisila_operator.controllers.queue.controller import secret_ref_of
 from gisila_operator.controllers.rollout import judge_rollout
 from gisila_operator.kinds import DEPLOYMENT, QUEUE, Object, Ref
 from gisila_operator.manifests.workers import worker_deployment, worker_template, workers_of
-from gisila_operator.runtime.conditions import NotReady, Verdict, collecting, condition, stalled, waiting, worst
+from gisila_operator.runtime.conditions import NotReady, Readiness, collecting, condition, stalled, waiting, worst
 from gisila_operator.runtime.reporter import status_of
 
 
 async def reconcile_pool(context: Context, ref: Ref) -> float | None:
     body = context.find(ref)
     if body is None:
-        context.children.forget(ref)
+        context.applier.forget(ref)
         context.demand.forget(ref)
         return None
 
     status = status_of(body, PoolStatus)
-    verdicts: list[Verdict] = []
+    outcomes: list[Readiness] = []
     size = None
-    with collecting(verdicts):
+    with collecting(outcomes):
         pool = PoolResource.from_object(body)
         pool.check()
         status = replace(status, selector=",".join(map("=".join, workers_of(pool).selector.items())))
@@ -34,20 +34,20 @@ async def reconcile_pool(context: Context, ref: Ref) -> float | None:
         observed = _observe(context, ref, pool, queue_ref, queue)
         if ownership.is_taken(queue):
             size = Size(0, "Its GisilaQueue does not own the Redis namespace")
-            verdicts.append(_waiting_for(queue_ref, queue))
+            outcomes.append(_waiting_for(queue_ref, queue))
         else:
             size = await decide_size(context, observed)
         paused = tuple(name for name in pool.spec.queues if name in queue.paused_queues)
         status = replace(status, desired_replicas=size.replicas, scale_reason=size.reason, paused_queues=paused)
         status = replace(status, **size.status)
-        deployment = await context.children.apply(worker_deployment(pool, observed.template, size.replicas))
-        verdicts.append(_judge(observed, deployment, size, queue_ref, queue))
+        deployment = await context.applier.apply(worker_deployment(pool, observed.template, size.replicas))
+        outcomes.append(_judge(observed, deployment, size, queue_ref, queue))
 
-    verdict = worst(verdicts)
+    readiness = worst(outcomes)
     status = _with_counts(status, context.cache.children(ref, DEPLOYMENT).get(ref.name))
-    await context.reporter.report(body, status, verdict, notices=size.notices if size else ())
+    await context.reporter.report(body, status, readiness, events=size.events if size else ())
     # No watch reports that someone else's Deployment has gone, or that a quota was raised.
-    waits = [size and size.recheck_in, context.settings.poll_period if verdict.is_stalled else None]
+    waits = [size and size.recheck_in, context.config.poll_period if readiness.is_stalled else None]
     return min((wait for wait in waits if isinstance(wait, int | float)), default=None)
 
 
@@ -59,32 +59,36 @@ def _queue_status(context: Context, queue_ref: Ref) -> QueueStatus:
 
 
 def _observe(context: Context, ref: Ref, pool: PoolResource, queue_ref: Ref, queue: QueueStatus) -> ObservedPool:
-    connection = connection_of(queue)
-    if connection is None:
+    secret_ref = secret_ref_of(queue)
+    if secret_ref is None:
         raise NotReady(_waiting_for(queue_ref, queue))
     return ObservedPool(
         ref=ref,
         pool=pool,
-        template=worker_template(pool, connection),
+        template=worker_template(pool, secret_ref),
         deployment=context.cache.children(ref, DEPLOYMENT).get(ref.name),
         pods=context.pods_of(ref, workers_of(pool).role),
-        link=context.links.get(queue_ref),
+        connection=context.connections.get(queue_ref),
         awaits_migration=migration.is_needed(queue),
     )
 
 
-def _judge(observed: ObservedPool, deployment: Object, size: Size, queue_ref: Ref, queue: QueueStatus) -> Verdict:
-    verdict = judge_rollout(deployment, observed.pods, "worker", size.needed)
+def _judge(observed: ObservedPool, deployment: Object, size: Size, queue_ref: Ref, queue: QueueStatus) -> Readiness:
+    readiness = judge_rollout(deployment, observed.pods, "worker", size.needed)
     queue_ready = condition(queue, "Ready")
     is_queue_at_fault = observed.awaits_migration or (queue_ready and queue_ready.reason.startswith("Redis"))
-    if verdict.reason == "PodsNotReady" and is_queue_at_fault:
+    if readiness.reason == "PodsNotReady" and is_queue_at_fault:
         return _waiting_for(queue_ref, queue)
-    if verdict.reason.startswith("Crash") and observed.link and (password := observed.link.store.endpoint.password):
-        return verdict._replace(message=verdict.message.replace(password, "***"))  # the app may have printed it
-    return verdict
+    if (
+        readiness.reason.startswith("Crash")
+        and observed.connection
+        and (password := observed.connection.store.endpoint.password)
+    ):
+        return readiness._replace(message=readiness.message.replace(password, "***"))  # the app may have printed it
+    return readiness
 
 
-def _waiting_for(queue_ref: Ref, queue: QueueStatus) -> Verdict:
+def _waiting_for(queue_ref: Ref, queue: QueueStatus) -> Readiness:
     cause = condition(queue, "Ready")
     message = f"Waiting for the GisilaQueue {queue_ref.name}" + (f": {cause.message}" if cause else "")
     return (stalled if ownership.is_taken(queue) else waiting)("QueueNotReady", message)

@@ -13,14 +13,14 @@ from gisila.times import format_duration, parse_duration
 from gisila_operator.autoscale import pods
 from gisila_operator.autoscale.model import Policy, Pool
 from gisila_operator.autoscale.sharing import least
-from gisila_operator.autoscale.terminated import free_dead_workers
 from gisila_operator.autoscale.watcher import PoolState
 from gisila_operator.controllers.context import Context
-from gisila_operator.controllers.pool.scale_in import Progress, ScaleIn
+from gisila_operator.controllers.pool.dead_workers import free_dead_workers
+from gisila_operator.controllers.pool.remove_pods import Progress, ScaleIn
 from gisila_operator.controllers.rollout import template_of
 from gisila_operator.kinds import QUEUE, Object, Ref
-from gisila_operator.runtime.conditions import Notice
-from gisila_operator.runtime.connections import Link
+from gisila_operator.runtime.conditions import Event
+from gisila_operator.runtime.connections import RedisConnection
 from gisila_operator.runtime.metrics import SCALED_IN, SCALED_OUT
 
 _UNREADABLE = "Redis cannot be read, so the pool keeps its size"
@@ -35,7 +35,7 @@ class ObservedPool(NamedTuple):
     template: Object  # the pod template that is about to be applied
     deployment: Object | None
     pods: list[Object]  # with their metadata and status, but not their spec
-    link: Link | None  # None while the queue's Redis has not been reached
+    connection: RedisConnection | None  # None while the queue's Redis has not been reached
     awaits_migration: bool
 
 
@@ -44,7 +44,7 @@ class Size(NamedTuple):
     reason: str
     needed: int | None = None  # how many ready pods make the pool Ready; by default, all
     status: Mapping[str, Any] = {}  # further fields of PoolStatus
-    notices: tuple[Notice, ...] = ()
+    events: tuple[Event, ...] = ()
     recheck_in: float | None = None  # seconds
 
 
@@ -95,8 +95,8 @@ def _policy(pool: PoolResource, current: int) -> Policy | None:
 
 async def _free_dead_workers(context: Context, observed: ObservedPool, state: PoolState) -> bool:
     try:
-        if observed.link:
-            await free_dead_workers(observed.link.store, context.lease, observed.pods, state.freed)
+        if observed.connection:
+            await free_dead_workers(observed.connection.store, context.lease, observed.pods, state.freed)
     except StoreError:
         return False
     return True
@@ -115,10 +115,12 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
         target, reason = floor.replicas, floor.reason.text
 
     step = Progress(max(target, pool.replicas))
-    if state.need and observed.link and observed.deployment:
+    if state.need and observed.connection and observed.deployment:
         active = pods.active(observed.pods)
         with suppress(StoreError):
-            scale_in = ScaleIn(context, state, observed.link.store, observed.deployment, observed.template, active)
+            scale_in = ScaleIn(
+                context, state, observed.connection.store, observed.deployment, observed.template, active
+            )
             step = await scale_in.step(target)
     if step.replicas > target:
         waiting = f", and waiting for {step.obstacle}" if step.obstacle else ""
@@ -131,21 +133,19 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
         fields["proven_template"] = template_of(observed.template)
     if state.startup.measured:
         fields["startup_time"] = format_duration(state.startup.measured)
-    notices = _announce(status.desired_replicas or 0, step.replicas, reason)
-    if notices:
+    events = _announce(status.desired_replicas or 0, step.replicas, reason)
+    if events:
         fields["last_scale_time"] = datetime.now(UTC).replace(microsecond=0)
     recheck_in = _RECHECK_RETIRED if state.is_retiring else _RECHECK_WAITING if step.replicas > target else None
     needed = min(floor.replicas, step.replicas)  # a pool that is growing for a burst is still working
-    return Size(step.replicas, reason, needed, fields, notices, recheck_in)
+    return Size(step.replicas, reason, needed, fields, events, recheck_in)
 
 
-def _announce(before: int, after: int, reason: str) -> tuple[Notice, ...]:
+def _announce(before: int, after: int, reason: str) -> tuple[Event, ...]:
     if before == after:
         return ()
     (SCALED_OUT if after > before else SCALED_IN).inc()
-    return (
-        Notice("Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"),
-    )
+    return (Event("Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"),)
 
 
 def _seconds(duration: str) -> float:

@@ -4,18 +4,18 @@ from gisila.resources import QueueResource
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.queue.managed_redis import ensure_password
 from gisila_operator.controllers.rollout import judge_rollout
-from gisila_operator.kinds import DEPLOYMENT, SECRET, SERVICE, Ref, is_leaving, parent_of
+from gisila_operator.kinds import DEPLOYMENT, SECRET, SERVICE, Ref, is_terminating, parent_of
 from gisila_operator.manifests.dashboard import rose_deployment, rose_of, rose_service
-from gisila_operator.manifests.secrets import Connection, revision_of
-from gisila_operator.runtime.conditions import Verdict
+from gisila_operator.manifests.secrets import SecretRef, revision_of
+from gisila_operator.runtime.conditions import Readiness
 
 
-async def run_dashboard(context: Context, ref: Ref, queue: QueueResource, connection: Connection) -> Verdict:
+async def run_dashboard(context: Context, ref: Ref, queue: QueueResource, secret_ref: SecretRef) -> Readiness:
     rose = rose_of(queue)
-    await context.children.apply(rose_service(queue))
+    await context.applier.apply(rose_service(queue))
     secret = await ensure_password(context, rose, outlives_owner=False)
-    manifest = rose_deployment(queue, connection, context.image_for(ref, rose), revision_of(secret))
-    return judge_rollout(await context.children.apply(manifest), context.pods_of(ref, rose.role), "dashboard")
+    manifest = rose_deployment(queue, secret_ref, context.image_for(ref, rose), revision_of(secret))
+    return judge_rollout(await context.applier.apply(manifest), context.pods_of(ref, rose.role), "dashboard")
 
 
 async def remove_dashboard(context: Context, ref: Ref, queue: QueueResource) -> None:
@@ -25,5 +25,5 @@ async def remove_dashboard(context: Context, ref: Ref, queue: QueueResource) -> 
         return
     for kind in (DEPLOYMENT, SECRET, SERVICE):
         child = ref.sibling(kind, name)
-        if (live := await context.kube.get(child)) and parent_of(live) == ref and not is_leaving(live):
-            await context.kube.delete(child, live["metadata"]["uid"])
+        if (live := await context.api.get(child)) and parent_of(live) == ref and not is_terminating(live):
+            await context.api.delete(child, live["metadata"]["uid"])

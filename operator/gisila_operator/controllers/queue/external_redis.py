@@ -8,21 +8,21 @@ from gisila.resources.base import blaming
 from gisila.resources.queue import SecretKeyRef
 from gisila.store.connection.endpoint import Address, Endpoint, holds_certificate, parse_url
 from gisila_operator.kinds import SECRET, Object, Ref
-from gisila_operator.runtime.client import Kube
+from gisila_operator.runtime.client import ApiClient
 from gisila_operator.runtime.conditions import NotReady, stalled, waiting
 
 
-async def read_endpoint(kube: Kube, ref: Ref, queue: QueueResource) -> Endpoint:
+async def read_endpoint(api: ApiClient, ref: Ref, queue: QueueResource) -> Endpoint:
     redis = queue.spec.redis
-    url = await _read(kube, ref, redis.url_secret_ref) if redis.url_secret_ref else redis.url or ""
+    url = await _read(api, ref, redis.url_secret_ref) if redis.url_secret_ref else redis.url or ""
     with blaming("spec.redis.urlSecretRef" if redis.url_secret_ref else "spec.redis.url", "InvalidUrl"):
         endpoint = parse_url(url, allow_files=False)
     if redis.password_secret_ref:
-        endpoint = replace(endpoint, password=await _read(kube, ref, redis.password_secret_ref))
+        endpoint = replace(endpoint, password=await _read(api, ref, redis.password_secret_ref))
     if redis.ca_secret_ref:
         if not endpoint.tls:
             raise SpecError("spec.redis.caSecretRef", "needs TLS: start the URL with rediss", "InvalidUrl")
-        authority = _certificates(await _read(kube, ref, redis.ca_secret_ref))
+        authority = _certificates(await _read(api, ref, redis.ca_secret_ref))
         endpoint = replace(endpoint, options=endpoint.options | {"ssl_ca_data": authority})
     return replace(endpoint, addresses=tuple(qualified(address, ref.namespace) for address in endpoint.addresses))
 
@@ -45,8 +45,8 @@ def secret_value(secret: Object, key: str) -> str:
         raise NotReady(stalled("InvalidSecret", f"The key {key} in the Secret {name} is not UTF-8 text")) from None
 
 
-async def _read(kube: Kube, queue: Ref, reference: SecretKeyRef) -> str:
-    secret = await kube.get(queue.sibling(SECRET, reference.name))
+async def _read(api: ApiClient, queue: Ref, reference: SecretKeyRef) -> str:
+    secret = await api.get(queue.sibling(SECRET, reference.name))
     if not secret:
         raise NotReady(waiting("SecretNotFound", f"Waiting for the Secret {reference.name}"))
     return secret_value(secret, reference.key)

@@ -24,7 +24,7 @@ _SMALLEST_VOLUME, _SMALLEST_MEMORY = 32 * 2**20, 16 * 2**20
 async def ensure_password(context: Context, component: Component, *, outlives_owner: bool) -> Object:
     """The Secret with the component's generated password. It is made once and never overwritten."""
     fresh = password_secret(component, secrets.token_hex(24), outlives_owner=outlives_owner)
-    return await context.children.get_own(fresh) or await context.kube.create(SECRET, fresh)
+    return await context.applier.get_own(fresh) or await context.api.create(SECRET, fresh)
 
 
 def managed_endpoint(queue: QueueResource, secret: Object) -> Endpoint:
@@ -36,10 +36,10 @@ def managed_endpoint(queue: QueueResource, secret: Object) -> Endpoint:
 
 
 async def apply_redis(context: Context, queue: QueueResource, secret: Object) -> None:
-    settings = queue.spec.redis.managed or ManagedRedis()
-    stateful_set = manifests.redis_stateful_set(queue, settings, _max_memory(settings), revision_of(secret))
-    for manifest in (manifests.redis_service(queue), manifests.redis_volume(queue, settings), stateful_set):
-        await context.children.apply(manifest)
+    managed = queue.spec.redis.managed or ManagedRedis()
+    stateful_set = manifests.redis_stateful_set(queue, managed, _max_memory(managed), revision_of(secret))
+    for manifest in (manifests.redis_service(queue), manifests.redis_volume(queue, managed), stateful_set):
+        await context.applier.apply(manifest)
 
 
 def runs_as_asked(context: Context, ref: Ref, queue: QueueResource, secret: Object) -> bool:
@@ -58,21 +58,21 @@ def require_running(context: Context, ref: Ref, queue: QueueResource) -> None:
     stateful_set = context.cache.children(ref, STATEFUL_SET).get(redis.name)
     if not stateful_set:
         raise NotReady(waiting("RedisStarting", "Waiting for the Redis pod"))
-    verdict = judge_rollout(stateful_set, context.pods_of(ref, redis.role), "Redis")
-    if verdict.reason in ("PodsNotReady", "Updating"):
+    readiness = judge_rollout(stateful_set, context.pods_of(ref, redis.role), "Redis")
+    if readiness.reason in ("PodsNotReady", "Updating"):
         raise NotReady(waiting("RedisStarting", f"Waiting for the pod {redis.name}-0"))
-    if not verdict.is_ready:
-        raise NotReady(verdict)
+    if not readiness.is_ready:
+        raise NotReady(readiness)
 
 
-def _max_memory(settings: ManagedRedis) -> int:
-    resources = manifests.DEFAULT_RESOURCES if settings.resources is None else settings.resources
+def _max_memory(managed: ManagedRedis) -> int:
+    resources = manifests.DEFAULT_RESOURCES if managed.resources is None else managed.resources
     try:
         memory = resources.get("limits", {}).get("memory") or resources.get("requests", {}).get("memory")
         memory_bytes = to_bytes(memory) if memory else None
     except (AttributeError, TypeError, ValueError, ArithmeticError):
         raise SpecError("spec.redis.managed.resources", "must give memory like limits: {memory: 640Mi}") from None
-    volume_bytes = to_bytes(settings.storage)
+    volume_bytes = to_bytes(managed.storage)
     if volume_bytes < _SMALLEST_VOLUME or (memory_bytes and memory_bytes < _SMALLEST_MEMORY):
         raise SpecError("spec.redis.managed", "Redis needs at least 32Mi of storage and 16Mi of memory")
     return manifests.max_memory(volume_bytes, memory_bytes)

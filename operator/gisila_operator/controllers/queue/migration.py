@@ -7,10 +7,10 @@ import msgspec
 from gisila.resources import QueueResource
 from gisila.resources.status import QueueStatus
 from gisila.store.connection.endpoint import Endpoint
+from gisila_operator.config import OwnImage
 from gisila_operator.manifests.pods import RESTRICTED_CONTAINER, RESTRICTED_POD, pull_secrets_of
-from gisila_operator.runtime.conditions import LONGEST_MESSAGE, Verdict, condition, stalled
+from gisila_operator.runtime.conditions import LONGEST_MESSAGE, Readiness, condition, stalled
 from gisila_operator.runtime.connections import MIGRATION_NEEDED
-from gisila_operator.settings import OwnImage
 
 _PROBLEM = "The Redis namespace is in an older stored format. Read the upgrade steps in CHANGELOG.md, then run"
 
@@ -20,7 +20,7 @@ def is_needed(status: QueueStatus) -> bool:
     return ready is not None and ready.reason == MIGRATION_NEEDED
 
 
-def needed(queue: QueueResource, endpoint: Endpoint, secret_name: str | None, image: OwnImage) -> Verdict:
+def needed(queue: QueueResource, endpoint: Endpoint, secret_name: str | None, image: OwnImage) -> Readiness:
     """`secret_name` is the connection Secret, if that leads to `endpoint`."""
     if secret_name:
         message = f"{_PROBLEM}: {shlex.join(_command(queue, secret_name, image))}"

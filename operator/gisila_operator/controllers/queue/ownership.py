@@ -5,21 +5,21 @@ from gisila.resources.status import QueueStatus
 from gisila.store import Store
 from gisila.store.health import claim_namespace
 from gisila_operator.kinds import Ref
-from gisila_operator.runtime.client import ApiError, Kube
-from gisila_operator.runtime.conditions import Finding, Verdict, condition, stalled
+from gisila_operator.runtime.client import ApiClient, ApiError
+from gisila_operator.runtime.conditions import ConditionUpdate, Readiness, condition, stalled
 
 CLAIMED = "NamespaceClaimed"
 TAKEN = "NamespaceTaken"
 
 
-async def claimant_of(kube: Kube, ref: Ref) -> str:
+async def claimant_of(api: ApiClient, ref: Ref) -> str:
     """A cluster has no name, so the uid of kube-system stands for it. With Roles alone, that of our namespace does."""
     try:
-        namespace = await kube.get_namespace("kube-system")
+        namespace = await api.get_namespace("kube-system")
     except ApiError as error:
         if error.code != 403:
             raise
-        namespace = await kube.get_namespace(ref.namespace)
+        namespace = await api.get_namespace(ref.namespace)
     return f"{namespace['metadata']['uid']}/{ref.namespace}/{ref.name}"
 
 
@@ -50,13 +50,13 @@ def is_taken(status: QueueStatus) -> bool:
     return last is not None and last.status == "False"
 
 
-def claimed(namespace: str) -> Finding:
-    return Finding(CLAIMED, True, "Claimed", f"This queue owns the Redis namespace {namespace}")
+def claimed(namespace: str) -> ConditionUpdate:
+    return ConditionUpdate(CLAIMED, True, "Claimed", f"This queue owns the Redis namespace {namespace}")
 
 
-def taken(namespace: str, owner: str) -> tuple[Finding, Verdict]:
+def taken(namespace: str, owner: str) -> tuple[ConditionUpdate, Readiness]:
     message = (
         f"The Redis namespace {namespace} belongs to another GisilaQueue. Use another Redis or redis.namespace, "
         f"or take it over by setting spec.redis.takeOverFrom to {owner}"
     )
-    return Finding(CLAIMED, False, TAKEN, message), stalled(TAKEN, message)
+    return ConditionUpdate(CLAIMED, False, TAKEN, message), stalled(TAKEN, message)

@@ -17,14 +17,15 @@ from gisila_operator.controllers.schedule.mirror import Mirror, is_mirrored
 from gisila_operator.controllers.schedule.status import (
     is_only_progress,
     judge_schedule,
-    run_notices,
-    transition_notices,
+    run_events,
+    transition_events,
     with_state,
 )
 from gisila_operator.kinds import SCHEDULE, Object, Ref, parent_of
 from gisila_operator.runtime.client import UNREACHABLE, ApiError
-from gisila_operator.runtime.conditions import Notice, Verdict, collecting, waiting, with_findings
+from gisila_operator.runtime.conditions import Event, Readiness, collecting, waiting, with_conditions
 from gisila_operator.runtime.lease import NotLeading
+from gisila_operator.runtime.logs import object_logger
 from gisila_operator.runtime.reporter import status_of
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,7 @@ class _Update(NamedTuple):
     body: Object
     before: ScheduleStatus
     after: ScheduleStatus
-    verdict: Verdict
+    readiness: Readiness
     state: ScheduleState | None
 
 
@@ -50,7 +51,7 @@ class ScheduleReporter:
         self._turns = asyncio.Semaphore(WRITES_AT_ONCE)
         self._behind: dict[Ref, None] = {}  # longest-waiting first
         self._has_progress = asyncio.Event()
-        self._announced: dict[tuple[str, Notice], float] = {}
+        self._announced: dict[tuple[str, Event], float] = {}
 
     async def reconcile(self, queue: Ref) -> None:
         if mirror := self._mirrors.get(queue):
@@ -74,9 +75,9 @@ class ScheduleReporter:
                         await asyncio.sleep(1 / PROGRESS_WRITES_PER_SECOND)
                 except Exception as error:
                     is_expected = isinstance(error, (ApiError, NotLeading, *UNREACHABLE))
-                    log.warning("Could not write the status of %s: %r", ref, error, exc_info=not is_expected)
+                    object_logger(log, ref).warning("Could not write its status: %r", error, exc_info=not is_expected)
                     self._put_off(ref)
-            await asyncio.sleep(started + min(PROGRESS_PERIOD, self._context.settings.poll_period) - time.monotonic())
+            await asyncio.sleep(started + min(PROGRESS_PERIOD, self._context.config.poll_period) - time.monotonic())
 
     async def _drain(self, queue: Ref, mirror: Mirror) -> None:
         while mirror.unreported:
@@ -112,31 +113,31 @@ class ScheduleReporter:
             return None
         before = status = status_of(body, ScheduleStatus)
         state = mirror.feed.states.get(ref.name)
-        verdicts: list[Verdict] = []
-        with collecting(verdicts):
+        outcomes: list[Readiness] = []
+        with collecting(outcomes):
             schedule = ScheduleResource.from_object(body)
             if not mirror.problem and mirror.routes and state and is_mirrored(body, state):
                 status = with_state(before, state)
-                verdicts.append(judge_schedule(schedule, state, mirror.routes))
+                outcomes.append(judge_schedule(schedule, state, mirror.routes))
             else:
                 state = None
                 status = replace(before, schedule=schedule.entry().schedule.describe())
                 if ref.name in mirror.refused:
-                    verdicts.append(waiting("Superseded", "Redis holds, or has just removed, a newer version of it"))
+                    outcomes.append(waiting("Superseded", "Redis holds, or has just removed, a newer version of it"))
                 elif mirror.problem:
-                    verdicts.append(mirror.problem)
-        if not verdicts:
+                    outcomes.append(mirror.problem)
+        if not outcomes:
             return None
-        if verdicts[0].is_stalled:
+        if outcomes[0].is_stalled:
             state, status = None, replace(before, schedule=None, next_schedule_time=None)
-        after = with_findings(status, body["metadata"]["generation"], verdicts[0].findings(), datetime.now(UTC))
-        return None if after == before else _Update(body, before, after, verdicts[0], state)
+        after = with_conditions(status, body["metadata"]["generation"], outcomes[0].conditions(), datetime.now(UTC))
+        return None if after == before else _Update(body, before, after, outcomes[0], state)
 
     async def _write(self, update: _Update) -> None:
-        notices = transition_notices(update.before, update.verdict)
-        for notice in run_notices(update.before, update.state) if update.state else []:
-            key = (update.body["metadata"]["uid"], notice._replace(message="") if notice.reason == "Missed" else notice)
+        events = transition_events(update.before, update.readiness)
+        for event in run_events(update.before, update.state) if update.state else []:
+            key = (update.body["metadata"]["uid"], event._replace(message="") if event.reason == "Missed" else event)
             if self._announced.get(key, -QUIET_SECONDS) + QUIET_SECONDS < time.monotonic():
                 self._announced[key] = time.monotonic()
-                notices.append(notice)
-        await self._context.reporter.write(update.body, update.after, notices)
+                events.append(event)
+        await self._context.reporter.write(update.body, update.after, events)

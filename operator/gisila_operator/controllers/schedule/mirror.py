@@ -1,6 +1,6 @@
 """Keeps one GisilaQueue's BeatSchedules and their entries in Redis in step.
 
-Writing status is left to `schedules.py`, so that a new schedule never waits behind thousands of API writes.
+controller.py writes their status, so that a new schedule never waits behind thousands of API writes.
 """
 
 import time
@@ -8,19 +8,20 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gisila.errors import StoreError
+from gisila.monitoring.routes import LOCAL, Routes
 from gisila.resources import TRIGGER_ANNOTATION, ScheduleResource, SpecError
 from gisila.schedules.entry import MirroredEntry, Recorded
+from gisila.store import Store
 from gisila.store.health import claim_namespace
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
+from gisila.store.schedules.schedules import ChangeCursor, schedule_changes
 from gisila.store.schedules.state import ScheduleState
 from gisila.store.workers.catalog import forget_catalog, read_catalogs
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.queue.ownership import TAKEN
-from gisila_operator.controllers.schedule.feed import Feed
-from gisila_operator.controllers.schedule.routes import LOCAL, Routes
-from gisila_operator.kinds import POOL, SCHEDULE, Object, Ref, is_leaving, parent_of
-from gisila_operator.runtime.conditions import NotReady, Verdict, waiting
-from gisila_operator.runtime.connections import Link, judge_store_error
+from gisila_operator.kinds import POOL, SCHEDULE, Object, Ref, is_terminating, parent_of
+from gisila_operator.runtime.conditions import NotReady, Readiness, waiting
+from gisila_operator.runtime.connections import RedisConnection, judge_store_error
 
 LONGEST_POLL = 3.0  # seconds; this is how soon an empty Redis is noticed
 
@@ -34,9 +35,9 @@ def is_mirrored(body: Object, state: ScheduleState | None) -> bool:
 
 class Mirror:
     def __init__(self, context: Context, queue: Ref) -> None:
-        self.feed = Feed(context.settings.resync_period)
+        self.feed = Feed(context.config.resync_period)
         self.routes: Routes | None = None
-        self.problem: Verdict | None = None  # one that all of the queue's schedules have
+        self.problem: Readiness | None = None  # one that all of the queue's schedules have
         self.unchecked: set[str] = set()  # may differ between the cluster and Redis
         self.unreported: set[str] = set()  # may need a new status
         self.refused: set[str] = set()  # Redis knows a newer version
@@ -49,33 +50,33 @@ class Mirror:
         self._routes_due_at = 0.0
 
     async def reconcile(self) -> float | None:
-        queue, link = self._context.find(self._queue), self._context.links.get(self._queue)
-        if queue and link:
-            self._set_problem(self._blaming_queue(await self._mirror(queue, link)))
-            return min(LONGEST_POLL, self._context.settings.poll_period)
+        queue, connection = self._context.find(self._queue), self._context.connections.get(self._queue)
+        if queue and connection:
+            self._set_problem(self._blaming_queue(await self._mirror(queue, connection)))
+            return min(LONGEST_POLL, self._context.config.poll_period)
         self.routes = None  # what we know of Redis is out of date, so nothing may be reported from it
         if queue:
-            self._set_problem(self._blaming_queue(self._context.links.problem(self._queue)))
+            self._set_problem(self._blaming_queue(self._context.connections.problem(self._queue)))
         else:
             self._set_problem(waiting("QueueNotFound", f"Waiting for the GisilaQueue {self._queue.name}"))
         self.unreported |= self.unchecked
-        self.unchecked = set()  # a new link starts by comparing everything
+        self.unchecked = set()  # a new connection starts by comparing everything
         return None
 
-    async def _mirror(self, queue: Object, link: Link) -> Verdict | None:
+    async def _mirror(self, queue: Object, connection: RedisConnection) -> Readiness | None:
         try:
-            await self._read(link)
-            await self._write_suspension(queue, link)  # first, so that no new entry fires while the queue is held
-            await self._write_entries(link)
-            await self._read_routes(link)
+            await self._read(connection)
+            await self._write_suspension(queue, connection)  # first, so that no new entry fires while the queue is held
+            await self._write_entries(connection)
+            await self._read_routes(connection)
         except (StoreError, NotReady) as error:
             self.feed.distrust()
             self.unreported |= self.unchecked
-            return error.verdict if isinstance(error, NotReady) else judge_store_error(error)
+            return error.readiness if isinstance(error, NotReady) else judge_store_error(error)
         return None
 
-    async def _read(self, link: Link) -> None:
-        changed, is_complete = await self.feed.read(link.store)
+    async def _read(self, connection: RedisConnection) -> None:
+        changed, is_complete = await self.feed.read(connection.store)
         self.unchecked |= changed
         if is_complete:
             self._suspension, self._routes_due_at = None, 0.0
@@ -85,25 +86,25 @@ class Mirror:
                 name for name, body in self._schedules().items() if not is_mirrored(body, states.get(name))
             }
 
-    async def _write_suspension(self, queue: Object, link: Link) -> None:
+    async def _write_suspension(self, queue: Object, connection: RedisConnection) -> None:
         is_held = queue.get("spec", {}).get("beat", {}).get("suspend", False)
         suspension = (is_held, queue["metadata"]["uid"], queue["metadata"]["generation"])
         if suspension != self._suspension:
-            await self._confirm_owner(link)
-            await link.store.run(suspend_schedules(*suspension))
+            await self._confirm_owner(connection)
+            await connection.store.run(suspend_schedules(*suspension))
             self._suspension = suspension
-            await self._read(link)
+            await self._read(connection)
 
-    async def _write_entries(self, link: Link) -> None:
+    async def _write_entries(self, connection: RedisConnection) -> None:
         names, self.unchecked = self.unchecked, set()
         try:
             entries, unwanted = self._plan(names)
             if entries or unwanted:
-                await self._confirm_owner(link)
+                await self._confirm_owner(connection)
             for state in unwanted:
-                await self._remove(link, state)
+                await self._remove(connection, state)
             self._context.lease.check()
-            states = await link.store.run(mirror_schedules(entries))
+            states = await connection.store.run(mirror_schedules(entries))
         except BaseException:
             self.unchecked |= names
             raise
@@ -117,7 +118,7 @@ class Mirror:
         schedules = self._schedules()
         for name in names:
             body, state = schedules.get(name), self.feed.states.get(name)
-            if body and not is_leaving(body) and is_mirrored(body, state):
+            if body and not is_terminating(body) and is_mirrored(body, state):
                 continue
             entry = self._entry(body)
             if entry:
@@ -128,7 +129,7 @@ class Mirror:
 
     def _entry(self, body: Object | None) -> MirroredEntry | None:
         """What Redis should hold for that resource, if anything. An invalid one stops instead of running as before."""
-        if body is None or is_leaving(body) or parent_of(body) != self._queue:
+        if body is None or is_terminating(body) or parent_of(body) != self._queue:
             return None
         try:
             entry = ScheduleResource.from_object(body).mirrored()
@@ -140,28 +141,28 @@ class Mirror:
             return replace(entry, recorded=recorded)
         return entry
 
-    async def _remove(self, link: Link, state: ScheduleState) -> None:
+    async def _remove(self, connection: RedisConnection, state: ScheduleState) -> None:
         """Asks the API server after having read Redis, so a cache that lags can never remove a newer entry."""
-        entry = self._entry(await self._context.kube.get(self._queue.sibling(SCHEDULE, state.name)))
+        entry = self._entry(await self._context.api.get(self._queue.sibling(SCHEDULE, state.name)))
         if entry is None or entry.uid != state.uid:
             self._context.lease.check()
-            await link.store.run(remove_schedule(state.name, state.uid, state.generation))
+            await connection.store.run(remove_schedule(state.name, state.uid, state.generation))
             del self.feed.states[state.name]
 
-    async def _read_routes(self, link: Link) -> None:
+    async def _read_routes(self, connection: RedisConnection) -> None:
         if time.monotonic() < self._routes_due_at:
             return
-        self._routes_due_at = time.monotonic() + self._context.settings.poll_period
+        self._routes_due_at = time.monotonic() + self._context.config.poll_period
         self.unchecked |= self.refused
         try:
-            catalogs = await link.store.run(read_catalogs())
+            catalogs = await connection.store.run(read_catalogs())
             bodies = self._context.cache.children(self._queue, POOL)
             pools = {name: tuple(pool["spec"]["queues"]) for name, pool in bodies.items()}
             for name in [name for name in catalogs if name not in pools and not name.startswith(LOCAL)]:
-                pool = await self._context.kube.get(self._queue.sibling(POOL, name))
+                pool = await self._context.api.get(self._queue.sibling(POOL, name))
                 if pool is None or parent_of(pool) != self._queue:
-                    await self._confirm_owner(link)
-                    await link.store.run(forget_catalog(name))
+                    await self._confirm_owner(connection)
+                    await connection.store.run(forget_catalog(name))
                     del catalogs[name]
         except BaseException:
             self.doubt_routes()
@@ -170,20 +171,52 @@ class Mirror:
             self.routes = routes
             self.unreported |= self._schedules().keys()
 
-    async def _confirm_owner(self, link: Link) -> None:
+    async def _confirm_owner(self, connection: RedisConnection) -> None:
         """Between reading and writing, so that what a new owner has mirrored is never taken for our leftovers."""
         self._context.lease.check()
-        if (await link.store.run(claim_namespace(link.claimant))).owner != link.claimant:
+        if (await connection.store.run(claim_namespace(connection.claimant))).owner != connection.claimant:
             raise NotReady(waiting(TAKEN, "Its Redis namespace was taken over"))
 
-    def _blaming_queue(self, cause: Verdict | None) -> Verdict | None:
+    def _blaming_queue(self, cause: Readiness | None) -> Readiness | None:
         """Without the cause's own words, since each change to them would rewrite every schedule's status."""
         return cause and waiting("QueueNotReady", f"Waiting for the GisilaQueue {self._queue.name} ({cause.reason})")
 
-    def _set_problem(self, problem: Verdict | None) -> None:
+    def _set_problem(self, problem: Readiness | None) -> None:
         if problem != self.problem:
             self.problem = problem
             self.unreported |= self._schedules().keys()
 
     def _schedules(self) -> Mapping[str, Object]:
         return self._context.cache.children(self._queue, SCHEDULE)
+
+
+class Feed:
+    """A copy of what one Redis namespace holds about its mirrored schedules."""
+
+    def __init__(self, reread_period: float) -> None:
+        self.states: dict[str, ScheduleState] = {}
+        self.lost: dict[str, ScheduleState] = {}  # as they were before Redis lost them
+        self._reread_period = reread_period
+        self._store: Store | None = None
+        self._cursor: ChangeCursor | None = None
+        self._reread_at = 0.0
+
+    def distrust(self) -> None:
+        """After an outage: a replica that took over may lack the last writes, and cannot announce that."""
+        self._reread_at = 0.0
+
+    async def read(self, store: Store) -> tuple[set[str], bool]:
+        """The names whose state changed, and whether everything was read. It costs one small call when nothing did."""
+        # Redis announces changes, but not what someone deletes by hand.
+        is_due = store is not self._store or time.monotonic() > self._reread_at
+        changes = await store.run(schedule_changes(None if is_due else self._cursor))
+        fresh = {state.name: state for state in changes.states if state.is_resource}
+        changed = {name for name, state in fresh.items() if self.states.get(name) != state}
+        is_complete = is_due or changes.emptied
+        if is_complete:
+            self.lost = {name: state for name, state in self.states.items() if name not in fresh}
+            self.states = {}
+            self._reread_at = time.monotonic() + self._reread_period
+        self.states |= fresh
+        self._store, self._cursor = store, changes.cursor
+        return changed, is_complete

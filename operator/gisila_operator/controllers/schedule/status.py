@@ -4,25 +4,42 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from gisila.monitoring.routes import RouteProblem, Routes
 from gisila.resources import ScheduleResource
 from gisila.resources.status import RunStatus, ScheduleStatus
 from gisila.store.schedules.state import ScheduleState
-from gisila_operator.controllers.schedule.routes import Routes
-from gisila_operator.runtime.conditions import Notice, Verdict, condition, fit_to_show, is_transition, ready
+from gisila_operator.runtime.conditions import Event, Readiness, condition, fit_to_show, is_transition, ready, waiting
 
 _MISTAKES = ("UnknownTask", "WrongArguments", "QueueNotConsumed")
 
 
-def judge_schedule(schedule: ScheduleResource, state: ScheduleState, routes: Routes) -> Verdict:
+def judge_schedule(schedule: ScheduleResource, state: ScheduleState, routes: Routes) -> Readiness:
     if state.paused:
         return ready("Paused", "Held by `gisila pause`")
     if schedule.spec.suspend:
         return ready("Suspended", "Held by spec.suspend")
     if state.suspended:
         return ready("Suspended", f"Held by spec.beat.suspend of the GisilaQueue {schedule.spec.queue_ref.name}")
-    spec = schedule.spec
-    problem = routes.problem(spec.task, spec.queue, len(spec.args or ()), tuple(spec.kwargs or ()))
-    return problem or ready("Scheduled", state.description)
+    if problem := routes.problem(schedule.spec):
+        # Never `stalled`: the right worker may be on its way, and the runs wait for it.
+        return waiting(problem.reason, describe_problem(problem))
+    return ready("Scheduled", state.description)
+
+
+def describe_problem(problem: RouteProblem) -> str:
+    match problem.reason:
+        case "QueueNotConsumed" if problem.queue:
+            return f"No WorkerPool consumes the queue {problem.queue}"
+        case "QueueNotConsumed":
+            return "No WorkerPool refers to this schedule's GisilaQueue"
+        case "NoWorkerYet":
+            return f"Waiting for a worker of {problem.pool} to say which tasks it knows"
+        case "WrongArguments":
+            return f"In {problem.pool}, {problem.misfit}"
+        case "UnknownTask":
+            workers = f"No worker on the queue {problem.queue}" if problem.queue else "No worker"
+            hint = f". Did you mean {problem.nearest_task}?" if problem.nearest_task else ""
+            return f"{workers} knows the task {problem.task}{hint}"
 
 
 def with_state(status: ScheduleStatus, state: ScheduleState) -> ScheduleStatus:
@@ -50,26 +67,26 @@ def is_only_progress(before: ScheduleStatus, after: ScheduleStatus) -> bool:
     return replace(after, **{field: getattr(before, field) for field in fields}) == before
 
 
-def transition_notices(before: ScheduleStatus, verdict: Verdict) -> list[Notice]:
+def transition_events(before: ScheduleStatus, readiness: Readiness) -> list[Event]:
     """Only for what concerns this schedule. A queue's outage would otherwise make an Event for each of thousands."""
-    if not is_transition(before, verdict):
+    if not is_transition(before, readiness):
         return []
-    if verdict.is_stalled or verdict.reason in _MISTAKES:
-        return [Notice("Warning", verdict.reason, verdict.message)]
+    if readiness.is_stalled or readiness.reason in _MISTAKES:
+        return [Event("Warning", readiness.reason, readiness.message)]
     was_ready, was_stalled = condition(before, "Ready"), condition(before, "Stalled")
     was_wrong = was_ready and was_stalled and (was_stalled.status == "True" or was_ready.reason in _MISTAKES)
-    return [verdict.notice()] if was_wrong and verdict.is_ready else []
+    return [readiness.event()] if was_wrong and readiness.is_ready else []
 
 
-def run_notices(before: ScheduleStatus, state: ScheduleState) -> list[Notice]:
+def run_events(before: ScheduleStatus, state: ScheduleState) -> list[Event]:
     """About the misses and failures since `before` was written, even if a later run has succeeded."""
-    notices = []
+    events = []
     if (missed := state.missed - (before.missed or 0)) > 0:
         slots = "1 slot was" if missed == 1 else f"{missed} slots were"
-        notices.append(Notice("Warning", "Missed", f"{slots} too late to run, by catchUp or startingDeadline"))
+        events.append(Event("Warning", "Missed", f"{slots} too late to run, by catchUp or startingDeadline"))
     reported: datetime | None = before.last_outcome.finish_time if before.last_outcome else None
     failures = [run for run in state.history if run.state == "failure" and (reported is None or run.at > reported)]
     if failures:
         latest = max(failures, key=lambda run: run.at)
-        notices.append(Notice("Warning", "RunFailed", f"A run failed: {latest.error}"))
-    return notices
+        events.append(Event("Warning", "RunFailed", f"A run failed: {latest.error}"))
+    return events

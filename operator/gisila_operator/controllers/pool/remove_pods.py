@@ -1,4 +1,8 @@
-"""Shrinks a pool without interrupting a task: retire a worker, wait until it is idle, mark its pod, lower replicas."""
+"""Removes pods from an autoscaled pool without interrupting a task.
+
+The operator deletes no pod itself. It retires a worker, which then claims no more tasks, and waits until that worker is
+idle. Then it gives the pod the lowest deletion cost and lowers the Deployment's replicas, and Kubernetes deletes it.
+"""
 
 import time
 from collections.abc import Sequence
@@ -95,7 +99,7 @@ class ScaleIn(NamedTuple):
                 is_changed = True
                 try:
                     changes = {"metadata": {"annotations": {DELETION_COST: cost}}}
-                    self.context.cache.put(await self.context.kube.patch(ref_of(pod), changes))
+                    self.context.cache.put(await self.context.api.patch(ref_of(pod), changes))
                 except ApiError as error:
                     if error.code != 404:
                         raise
