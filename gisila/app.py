@@ -33,6 +33,11 @@ AroundHook = TypeVar("AroundHook", bound=Callable[[TaskContext], Any])
 
 
 class GisilaQueue(Admin):
+    """An app: it registers tasks, sends them, and makes the worker that runs them.
+
+    Make one with `from_env`, `redis` or `memory`.
+    """
+
     logger = TASK_LOGGER
 
     def __init__(self, store: Store | Callable[[], Store], **settings: Unpack[AppOptions]) -> None:
@@ -48,7 +53,7 @@ class GisilaQueue(Admin):
         timeout: Duration = DEFAULT_TIMEOUT,
         **settings: Unpack[AppOptions],
     ) -> Self:
-        """`timeout` is how long a call keeps trying while Redis is away."""
+        """An app on the Redis at `url`. `timeout` is how long a call keeps trying while Redis is away."""
         return cls(Store.connect(url, namespace, timeout=timeout), **settings)
 
     @classmethod
@@ -68,7 +73,7 @@ class GisilaQueue(Admin):
 
     @classmethod
     def memory(cls, namespace: str = DEFAULT_NAMESPACE, **settings: Unpack[AppOptions]) -> Self:
-        """In this process alone, for tests."""
+        """An app whose tasks stay in this process, for tests."""
         return cls(Store.memory(namespace), **settings)
 
     @overload
@@ -119,6 +124,7 @@ class GisilaQueue(Admin):
         kwargs: Mapping[str, Any] | None = None,
         **options: Unpack[CallOptions],
     ) -> AsyncResult[Any]:
+        """The blocking form of `send`."""
         return one_call(self, name, args, kwargs, options).send_sync()
 
     def sig(self, name: str, /, *args: Any, **kwargs: Any) -> Signature:
@@ -126,9 +132,11 @@ class GisilaQueue(Admin):
         return Signature(self, check_name(name, "task"), args, kwargs)
 
     def result(self, task_id: str | UUID) -> AsyncResult[Any]:
+        """Returns a handle on the task with this id, whichever process sent it."""
         return AsyncResult(self, check_task_id(task_id))
 
     def worker(self, **options: Unpack["WorkerOptions"]) -> "Worker":
+        """Makes a worker for this app's tasks. Await its `run()` to start it."""
         from gisila.worker import Worker
 
         return Worker(self, **options)
@@ -142,6 +150,7 @@ class GisilaQueue(Admin):
 
     @property
     def beat_state_store(self) -> "BeatStateStore | None":
+        """Where a `Beat` on this app keeps last runs, unless it is given another store. None for an app in memory."""
         from gisila.beat.backends import default_state_store
 
         return default_state_store(self.store)
@@ -153,6 +162,7 @@ class GisilaQueue(Admin):
         return hook
 
     def on_shutdown(self, hook: AnyHook) -> AnyHook:
+        """Registers a hook that runs when a worker, or one of its child processes, stops."""
         self.hooks.note_caller()
         self.hooks.shutdown.append(hook)
         return hook
@@ -171,5 +181,6 @@ class GisilaQueue(Admin):
             await self.store.close()
 
     def close_sync(self) -> None:
+        """The blocking form of `close`."""
         if self.connected:
             self.store.close_sync()

@@ -22,7 +22,8 @@ class NotConfigured(GisilaError):
 class StoreError(GisilaError):
     """Redis did not do what was asked."""
 
-    accepted = 0  # of a call that sends many tasks: how many, from the start, are known to be queued
+    accepted = 0
+    """For a call that sends many tasks: how many of them, from the first on, are known to be queued."""
 
 
 class StoreUnavailable(StoreError):

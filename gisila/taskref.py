@@ -21,6 +21,8 @@ Calls = Iterable[Sequence[Any] | Mapping[str, Any]]
 
 
 class TaskRef(Generic[P, R]):
+    """A registered task, as `@app.task` returns it. Its methods send calls to the workers."""
+
     def __init__(self, client: Client, definition: Task) -> None:
         functools.update_wrapper(self, definition.handler, updated=())
         self.name = definition.name
@@ -40,31 +42,37 @@ class TaskRef(Generic[P, R]):
         return task.handler(context) if task.parameters.takes_only_context else task.handler(context, *args, **kwargs)
 
     def delay(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, AsyncResult[R]]:
+        """Sends a call with these arguments. The call starts at once, even if nobody awaits it."""
         loop = require_loop("delay")
         return one_call(self._client, self.name, args, kwargs, {}).send(loop)
 
     def delay_sync(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncResult[R]:
+        """The blocking form of `delay`."""
         return one_call(self._client, self.name, args, kwargs, {}).send_sync()
 
     def apply_async(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> Coroutine[Any, Any, AsyncResult[R]]:
+        """Sends a call with options, such as `countdown` or `queue`."""
         loop = require_loop("apply_async")
         return one_call(self._client, self.name, args, kwargs, options).send(loop)
 
     def apply_async_sync(
         self, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None, **options: Unpack[CallOptions]
     ) -> AsyncResult[R]:
+        """The blocking form of `apply_async`."""
         return one_call(self._client, self.name, args, kwargs, options).send_sync()
 
     apply_sync = apply_async_sync
+    """Another name for `apply_async_sync`."""
 
     def delay_many(self, calls: Calls, **options: Unpack[BulkOptions]) -> Coroutine[Any, Any, list[AsyncResult[R]]]:
-        """Each call is a tuple of arguments or a dict of keywords. All are checked before any is sent."""
+        """Sends many calls, each a tuple of arguments or a dict of keywords. All are checked before any is sent."""
         loop = require_loop("delay_many")
         return many_calls(self._client, self.name, calls, options).send(loop)
 
     def delay_many_sync(self, calls: Calls, **options: Unpack[BulkOptions]) -> list[AsyncResult[R]]:
+        """The blocking form of `delay_many`."""
         return many_calls(self._client, self.name, calls, options).send_sync()
 
     def delay_on_commit(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncResult[R]:
@@ -79,6 +87,7 @@ class TaskRef(Generic[P, R]):
         using: str | None = None,
         **options: Unpack[CallOptions],
     ) -> AsyncResult[R]:
+        """Like `delay_on_commit`, with options. `using` names the Django database."""
         from django.db import transaction
 
         handle, send = later_call(self._client, self.name, args, kwargs, options)

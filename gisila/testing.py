@@ -42,6 +42,7 @@ class Harness:
 
     @property
     def now(self) -> datetime:
+        """The time on the harness's clock."""
         return from_epoch_ms(self._now)
 
     async def run(self) -> None:
@@ -57,9 +58,11 @@ class Harness:
         await self._run()
 
     def run_sync(self) -> None:
+        """The blocking form of `run`."""
         self._wait_for(self.run())
 
     def advance_sync(self, duration: Duration) -> None:
+        """The blocking form of `advance`."""
         self._wait_for(self.advance(duration))
 
     def events(self, kind: str | None = None) -> list[Event]:

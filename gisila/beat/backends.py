@@ -63,7 +63,7 @@ def _url(host: str, port: int, options: Mapping[str, Any] | None) -> str:
 
 
 class BeatLock(ABC):
-    """Only its holder fires entries."""
+    """Elects the leader among beats. Only the holder of the lock fires entries."""
 
     namespace: str | None = None  # if set, `Beat` refuses an app with another
 
@@ -76,7 +76,7 @@ class BeatLock(ABC):
         """Does nothing unless `owner` holds it."""
 
     async def close(self) -> None:  # noqa: B027
-        pass
+        """Frees what the lock has opened. The beat calls this when it stops."""
 
 
 class NoopBeatLock(BeatLock):
@@ -90,7 +90,7 @@ class NoopBeatLock(BeatLock):
 
 
 class RedisBeatLock(InRedis, BeatLock):
-    """The key `{namespace}:beat:lock`."""
+    """A lock in Redis, under the key `{namespace}:beat:lock`."""
 
     scope: Scope = "code"
 
@@ -112,7 +112,10 @@ def default_lock(store: Store) -> BeatLock | None:
 
 
 class BeatStateStore(ABC):
-    """A store of your own is written after the run is enqueued, so a crash in between repeats that run."""
+    """Keeps the time at which each entry last fired.
+
+    A store of your own is written after the run is enqueued, so a crash in between repeats that run.
+    """
 
     namespace: str | None = None  # if set, `Beat` refuses an app with another
 
@@ -121,10 +124,11 @@ class BeatStateStore(ABC):
         """An aware datetime, or None if the entry has never fired."""
 
     @abstractmethod
-    async def set_last_run(self, entry_name: str, at: datetime) -> None: ...
+    async def set_last_run(self, entry_name: str, at: datetime) -> None:
+        """Records when the entry fired."""
 
     async def close(self) -> None:  # noqa: B027
-        pass
+        """Frees what the store has opened. The beat calls this when it stops."""
 
 
 class NoopBeatStateStore(BeatStateStore):
@@ -138,7 +142,10 @@ class NoopBeatStateStore(BeatStateStore):
 
 
 class RedisBeatStateStore(InRedis, BeatStateStore):
-    """The hash `{namespace}:beat:lastrun`. In the app's own Redis, it changes together with the enqueue."""
+    """Keeps last runs in the hash `{namespace}:beat:lastrun`.
+
+    In the app's own Redis, one script enqueues a run and records it.
+    """
 
     async def get_last_run(self, entry_name: str) -> datetime | None:
         return await self.store.run(get_last_run(entry_name))

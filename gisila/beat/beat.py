@@ -49,18 +49,22 @@ class Beat(LeaderLoop):
 
     @property
     def entries(self) -> list[BeatEntry]:
+        """The entries that have been registered."""
         return list(self._entries.values())
 
     @property
     def namespace(self) -> str:
+        """The app's Redis namespace."""
         return self.app.namespace
 
     @property
     def lock(self) -> BeatLock:
+        """The lock that elects the leader."""
         return self.source.lock
 
     @property
     def state_store(self) -> BeatStateStore:
+        """Where each entry's last run is kept."""
         return self.source.state_store
 
     @cached_property
@@ -70,6 +74,7 @@ class Beat(LeaderLoop):
         return CodeSource(self.app, self._entries, self._given_lock, self._given_state_store, self._keep_lock)
 
     def register(self, entry: BeatEntry) -> BeatEntry:
+        """Adds an entry and returns it. Raises ArgumentError if its name is taken or its arguments do not fit."""
         if entry.name in self._entries:
             raise ArgumentError(f"an entry named {entry.name!r} is already registered")
         if entry.name.startswith(RESOURCE_PREFIX):

@@ -49,6 +49,7 @@ class LeaderLoop(ABC):
 
     @property
     def is_leader(self) -> bool:
+        """Whether this beat holds the lock, and so fires the entries."""
         return self._scheduler is not None and time.monotonic() - self._renewed_at < self.lock_ttl.total_seconds()
 
     @property

@@ -21,12 +21,15 @@ class Admin(Client):
         await self.store.run(_set_paused(queue, task, True))
 
     def pause_sync(self, *, queue: str | None = None, task: str | None = None) -> None:
+        """The blocking form of `pause`."""
         self.store.run_sync(_set_paused(queue, task, True))
 
     async def resume(self, *, queue: str | None = None, task: str | None = None) -> None:
+        """Ends the pause of that queue or that task."""
         await self.store.run(_set_paused(queue, task, False))
 
     def resume_sync(self, *, queue: str | None = None, task: str | None = None) -> None:
+        """The blocking form of `resume`."""
         self.store.run_sync(_set_paused(queue, task, False))
 
     async def purge(self, queue: str) -> int:
@@ -34,13 +37,15 @@ class Admin(Client):
         return await self.store.run(control.purge(queue))
 
     def purge_sync(self, queue: str) -> int:
+        """The blocking form of `purge`."""
         return self.store.run_sync(control.purge(queue))
 
     async def dead_letters(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
-        """Newest first."""
+        """Lists dead letters, newest first."""
         return await self.store.run(_dead_letters(offset, limit))
 
     def dead_letters_sync(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
+        """The blocking form of `dead_letters`."""
         return self.store.run_sync(_dead_letters(offset, limit))
 
     async def replay(self, *task_ids: str | UUID) -> int:
@@ -48,6 +53,7 @@ class Admin(Client):
         return await self.store.run(dead.replay(list(map(str, task_ids))))
 
     def replay_sync(self, *task_ids: str | UUID) -> int:
+        """The blocking form of `replay`."""
         return self.store.run_sync(dead.replay(list(map(str, task_ids))))
 
     async def discard(self, *task_ids: str | UUID) -> int:
@@ -55,6 +61,7 @@ class Admin(Client):
         return await self.store.run(dead.discard(list(map(str, task_ids))))
 
     def discard_sync(self, *task_ids: str | UUID) -> int:
+        """The blocking form of `discard`."""
         return self.store.run_sync(dead.discard(list(map(str, task_ids))))
 
     async def events(self, *, history: bool = False) -> AsyncIterator[Event]:
@@ -67,6 +74,7 @@ class Admin(Client):
             await asyncio.sleep(_pause_after(batch))
 
     def events_sync(self, *, history: bool = False) -> Iterator[Event]:
+        """The blocking form of `events`."""
         position = events.BEGINNING if history else self.store.run_sync(events.newest_position())
         while True:
             position, batch = self.store.run_sync(events.read_events(position))

@@ -22,6 +22,8 @@ LARGEST_MESSAGE_SIZE = 64 << 20
 
 
 class AppOptions(TypedDict, total=False):
+    """The settings of an app."""
+
     router: Router | None
     results: bool
     result_ttl: Duration
@@ -73,10 +75,12 @@ class Client:
 
     @property
     def namespace(self) -> str:
+        """The Redis namespace that holds this app's data."""
         return self.store.namespace
 
     @property
     def registry(self) -> Mapping[str, Task]:
+        """The definitions of the registered tasks, by name."""
         return MappingProxyType(self._tasks)
 
     async def flush(self) -> None:
@@ -85,6 +89,7 @@ class Client:
             await self.connected.flush()
 
     def lookup(self, name: str) -> Task | None:
+        """Returns the definition of the task with this name, or None if it is not registered here."""
         return self._tasks.get(name)
 
     def route(self, task_name: str, queue: str | None = None) -> str:

@@ -18,6 +18,8 @@ _DEDUPE_KEY = Codec(str, "dedupe_key")
 
 
 class BulkOptions(TypedDict, total=False):
+    """The options that `delay_many` gives to each of its calls."""
+
     queue: str | None
     countdown: Duration | None
     eta: datetime | None
@@ -27,6 +29,8 @@ class BulkOptions(TypedDict, total=False):
 
 
 class CallOptions(BulkOptions, total=False):
+    """The options of one call."""
+
     dedupe_key: str | None
     task_id: str | UUID | None
 

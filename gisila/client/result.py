@@ -20,11 +20,17 @@ R = TypeVar("R", covariant=True)
 
 
 class AsyncResult(Generic[R]):
+    """A handle on one call of a task. Use it to wait for the result, read the state or revoke the task."""
+
     __slots__ = ("_client", "_task_name", "id", "is_duplicate")
+    id: str
+    """The task's id."""
+    is_duplicate: bool
+    """The call's id or dedupe key was in use, so this is a handle on the earlier task."""
 
     def __init__(self, client: Client, task_id: str, task_name: str = "") -> None:
         self.id = task_id
-        self.is_duplicate = False  # its id or dedupe key was in use, so this is the earlier task
+        self.is_duplicate = False
         self._client = client
         self._task_name = task_name
 
@@ -38,22 +44,28 @@ class AsyncResult(Generic[R]):
         return await self.get(timeout) if result.holder else self._unpack(result)
 
     def get_sync(self, timeout: Duration | None = None) -> R:
+        """The blocking form of `get`."""
         waiting = results.wait_for_result(self.id, self._seconds(timeout), self._may_be_unsent)
         result = self._decode(self._client.store.run_sync(waiting), timeout)
         return self.get_sync(timeout) if result.holder else self._unpack(result)
 
     async def state(self) -> State:
-        """`pending` also stands for an id that is unknown, or whose result is gone."""
+        """Returns the task's state. An id that is unknown, or whose result is gone, is `pending`."""
         return (await self._client.store.run(results.inspect_task(self.id, with_payload=False))).state
 
     def state_sync(self) -> State:
+        """The blocking form of `state`."""
         return self._client.store.run_sync(results.inspect_task(self.id, with_payload=False)).state
 
     async def revoke(self) -> bool:
-        """A waiting task will not run, and a running one sees `ctx.is_revoked`. False if it is not unfinished."""
+        """Revokes the task: a waiting one will not run, and a running one sees `ctx.is_revoked`.
+
+        Returns False if the task has already ended or was never sent.
+        """
         return await self._client.store.run(self._revoke())
 
     def revoke_sync(self) -> bool:
+        """The blocking form of `revoke`."""
         return self._client.store.run_sync(self._revoke())
 
     async def forget(self) -> None:
@@ -61,6 +73,7 @@ class AsyncResult(Generic[R]):
         await self._client.store.run(results.forget_result(self.id))
 
     def forget_sync(self) -> None:
+        """The blocking form of `forget`."""
         self._client.store.run_sync(results.forget_result(self.id))
 
     def _revoke(self) -> Op[bool]:

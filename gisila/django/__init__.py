@@ -14,6 +14,7 @@ from gisila.taskref import TaskRef
 from gisila.tasks.context import TaskContext
 
 delay_on_commit = TaskRef.delay_on_commit
+"""`delay_on_commit(task, ...)` is the same as `task.delay_on_commit(...)`."""
 
 
 def setup(app: GisilaQueue, settings: str | None = None) -> None:

@@ -25,6 +25,8 @@ def new_id() -> str:
 
 
 class State(StrEnum):
+    """Where a task is in its life. `success`, `failure` and `revoked` are the ends."""
+
     PENDING = "pending"
     SCHEDULED = "scheduled"
     STARTED = "started"
@@ -35,6 +37,8 @@ class State(StrEnum):
 
 
 class Failure(Struct, omit_defaults=True):
+    """An exception as it is stored: the name of its class, its message and its traceback."""
+
     type: str
     message: str
     traceback: str = ""
@@ -164,6 +168,11 @@ class Result(Struct, omit_defaults=True):
 
 
 class DeadLetter(Struct, omit_defaults=True):
+    """A task that failed for good, and can be replayed. `at` is when it failed, in epoch milliseconds.
+
+    `reason` is `failed`, `crashed`, `interrupted`, `unknown` or `malformed`. `message` is the call, as JSON.
+    """
+
     id: str
     task: str
     queue: str

@@ -34,6 +34,8 @@ def resource_id(name: str) -> str:
 
 
 class EntryOptions(TypedDict, total=False):
+    """The options of a schedule in code."""
+
     max_retries: int | None
     expires: Duration | None
     start_at: datetime | None
@@ -46,7 +48,10 @@ class EntryOptions(TypedDict, total=False):
 
 @dataclass
 class BeatEntry:
-    """The options mean what they mean on a BeatSchedule. With no `catch_up`, the schedule's `is_due` decides."""
+    """One schedule of a `Beat`: a task, its arguments, and when to send it.
+
+    The options mean what they mean on a BeatSchedule. With no `catch_up`, the schedule's `is_due` decides.
+    """
 
     name: str
     task_name: str
@@ -107,6 +112,7 @@ class BeatEntry:
         return slots
 
     def warnings(self) -> list[str]:
+        """Ways in which this entry may not do what its author meant."""
         warnings = self.schedule.warnings()
         if isinstance(self.schedule, IntervalSchedule) and self.jitter_ms > self.schedule.period_ms:
             warnings.append(f"a jitter of {format_duration(self.jitter)} is longer than the period")

@@ -15,7 +15,10 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 class Schedule(ABC):
-    """Use `every`, `daily_at` or `cron`. For a rule of your own, subclass this and define `is_due`."""
+    """A rule that says when a task is due.
+
+    Use `every`, `daily_at` or `cron`. For a rule of your own, subclass this and define `is_due`.
+    """
 
     @abstractmethod
     def is_due(self, last: datetime | None, now: datetime) -> bool:
@@ -26,6 +29,7 @@ class Schedule(ABC):
         raise NotImplementedError(f"{type(self).__name__} defines only is_due, so its next run is not known ahead")
 
     def describe(self) -> str:
+        """The rule in words, such as `Every 5s`."""
         return f"When {type(self).__name__} says so"
 
     def warnings(self) -> list[str]:
@@ -34,20 +38,23 @@ class Schedule(ABC):
 
     @staticmethod
     def every(period: Duration) -> "IntervalSchedule":
+        """A schedule that is due once in each `period`."""
         return IntervalSchedule(period)
 
     @staticmethod
     def daily_at(hour: int, minute: int = 0, tz: Zone | None = None) -> "DailySchedule":
-        """`tz` is an IANA name. The default is this machine's zone."""
+        """A schedule that is due once a day. `tz` is an IANA name, and defaults to this machine's zone."""
         return DailySchedule(hour, minute, tz)
 
     @staticmethod
     def cron(expression: str, tz: Zone | None = None) -> "CronSchedule":
-        """`tz` is an IANA name. The default is this machine's zone."""
+        """A schedule that follows a cron expression. `tz` is an IANA name, and defaults to this machine's zone."""
         return CronSchedule(expression, tz)
 
 
 class IntervalSchedule(Schedule):
+    """Has a slot once in each period. `Schedule.every` makes one."""
+
     def __init__(self, period: Duration) -> None:
         self.period_ms = to_milliseconds(period, "a schedule's period")
         if not self.period_ms:
@@ -96,6 +103,8 @@ class CalendarSchedule(Schedule):
 
 
 class DailySchedule(CalendarSchedule):
+    """Has one slot a day. `Schedule.daily_at` makes one."""
+
     def __init__(self, hour: int, minute: int = 0, tz: Zone | None = None) -> None:
         for name, value, limit in (("hour", hour, 23), ("minute", minute, 59)):
             if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= limit:
@@ -112,6 +121,8 @@ class DailySchedule(CalendarSchedule):
 
 
 class CronSchedule(CalendarSchedule):
+    """Has a slot at each minute that matches a cron expression. `Schedule.cron` makes one."""
+
     def __init__(self, expression: str, tz: Zone | None = None) -> None:
         super().__init__(cron_syntax.normalize(expression), tz)
         self.expression = expression

@@ -14,13 +14,19 @@ TASK_LOGGER = logging.getLogger("gisila.task")
 
 
 class TaskContext:
+    """What a handler knows about its run. It gets one if its first parameter is `ctx`, or has this annotation."""
+
     # The defaults live on the class, since most runs never change them.
     logger: logging.Logger = TASK_LOGGER
+    """A standard logger. The worker adds the task's id and name to each record."""
     is_abandoned = False
     """The worker stopped waiting: the hard limit passed, the lease was lost, or drain time ran out."""
     is_revoked = False
+    """The task was revoked, so it ends as `revoked` whatever the handler returns."""
     is_draining = False
     """The worker is stopping, and waits for this run only until its drain timeout."""
+    queue: str
+    """The queue that the task came from."""
 
     def __init__(self, definition: Task, message: Message, queue: str, now: int) -> None:
         self.definition = definition
@@ -31,18 +37,22 @@ class TaskContext:
 
     @property
     def id(self) -> str:
+        """The task's id, which stays the same across retries."""
         return self.message.id
 
     @property
     def task(self) -> str:
+        """The task's name."""
         return self.message.task
 
     @property
     def args(self) -> list[Any]:
+        """The positional arguments, as plain JSON."""
         return self.message.args
 
     @property
     def kwargs(self) -> dict[str, Any]:
+        """The keyword arguments, as plain JSON."""
         return self.message.kwargs
 
     def arg(self, index: int) -> Any:
@@ -51,18 +61,22 @@ class TaskContext:
 
     @property
     def headers(self) -> dict[str, Any]:
+        """The headers that the caller sent."""
         return self.message.headers
 
     @property
     def retries(self) -> int:
+        """How many retries there have been: 0 on the first attempt."""
         return self.message.retries
 
     @property
     def max_retries(self) -> int:
+        """The call's limit on retries, or else the task's."""
         return self.definition.max_retries if self.message.max_retries is None else self.message.max_retries
 
     @property
     def can_retry(self) -> bool:
+        """Whether a retry is left."""
         return self.retries < self.max_retries
 
     def will_retry(self, error: BaseException) -> bool:
@@ -76,6 +90,7 @@ class TaskContext:
 
     @property
     def started_at(self) -> datetime:
+        """When the worker claimed the task for this run."""
         return from_epoch_ms(self.claimed_at)
 
     @property
@@ -85,10 +100,12 @@ class TaskContext:
 
     @property
     def soft_time_limit(self) -> timedelta | None:
+        """The task's soft time limit, if it has one."""
         return self.definition.soft_time_limit
 
     @property
     def soft_time_limit_exceeded(self) -> bool:
+        """Whether this run has passed its soft time limit."""
         limit = self.soft_time_limit
         return limit is not None and perf_counter() - self.timer_start >= limit.total_seconds()
 

@@ -18,6 +18,8 @@ Exceptions = type[BaseException] | tuple[type[BaseException], ...]
 
 
 class TaskOptions(TypedDict, total=False):
+    """The options of a task's definition."""
+
     queue: str | None
     max_retries: int
     retry_backoff: Duration
@@ -35,6 +37,8 @@ class TaskOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, init=False)
 class Task:
+    """A task's definition: its name, its handler and its options. `@app.task` makes one."""
+
     name: str
     handler: TaskHandler
     queue: str | None
@@ -101,6 +105,7 @@ class Task:
         return timedelta(seconds=(rng or random).uniform(seconds / 2, seconds) if self.retry_jitter else seconds)
 
     def retries_on(self, error: BaseException) -> bool:
+        """Whether `auto_retry` covers this exception."""
         return self.auto_retry if isinstance(self.auto_retry, bool) else isinstance(error, self.auto_retry)
 
 

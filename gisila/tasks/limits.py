@@ -29,6 +29,7 @@ class RateLimit:
 
     @classmethod
     def parse(cls, spec: str, shared: bool = False) -> Self:
+        """Reads a limit such as `10/s`, `100/m` or `1000/h`. Raises FormatException for any other text."""
         match = re.fullmatch(r"\s*0*([1-9][0-9]{0,11})\s*/\s*([smh])\s*", spec)
         if not match:
             raise FormatException(f"{spec!r} is not a rate limit: write it like 10/s, 100/m or 1000/h")
@@ -36,7 +37,7 @@ class RateLimit:
 
 
 class SlidingWindowLimiter:
-    """`now` is a datetime or epoch seconds, and the present by default."""
+    """Applies a RateLimit to your own code. `now` is a datetime or epoch seconds, and the present by default."""
 
     def __init__(self, limit: RateLimit) -> None:
         self.limit = limit

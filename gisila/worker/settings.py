@@ -12,6 +12,8 @@ QueueOrder = Literal["Priority", "RoundRobin"]
 
 
 class WorkerOptions(TypedDict, total=False):
+    """The options of a worker."""
+
     queues: Sequence[str]
     queue_order: QueueOrder
     concurrency: int

@@ -25,6 +25,8 @@ class WorkerWedged(GisilaError):
 
 
 class Worker:
+    """Claims tasks from its queues and runs their handlers. `app.worker()` makes one."""
+
     def __init__(self, app: Client, **options: Unpack[WorkerOptions]) -> None:
         app.hooks.load()
         self.app = app

@@ -24,6 +24,8 @@ MAX_GROUP_NESTING = 20
 
 
 class StepOptions(TypedDict, total=False):
+    """The options of one step of a workflow."""
+
     queue: str | None
     countdown: Duration | None
     max_retries: int | None
@@ -31,16 +33,19 @@ class StepOptions(TypedDict, total=False):
 
 
 class Workflow:
-    """A plan. Each `apply` runs it anew."""
+    """Tasks that run in sequence, side by side, or both. `chain`, `group` and `chord` make one."""
 
     def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
+        """Sends every step, and returns a handle on the workflow. Each call runs the workflow anew."""
         loop = require_loop("apply")
         return self._call().send(loop)
 
     def apply_sync(self) -> WorkflowResult:
+        """The blocking form of `apply`."""
         return self._call().send_sync()
 
     def __or__(self, following: "Workflow") -> "Workflow":
+        """`a | b` is `chain(a, b)`."""
         return chain(self, following)
 
     def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
@@ -78,6 +83,7 @@ class Signature(Workflow):
     is_immutable: bool = False
 
     def set(self, **options: Unpack[StepOptions]) -> Self:
+        """Returns the same step with these options."""
         check_names(options, StepOptions.__optional_keys__)
         return replace(self, options={**self.options, **options})
 
