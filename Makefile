@@ -25,9 +25,11 @@ lint: .venv/development
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m gisila_operator.generate --check
+	$(BIN)/python -m docgen --check
 
 generate: .venv/development
 	$(BIN)/python -m gisila_operator.generate
+	$(BIN)/python -m docgen
 
 # Needs chromium and promtool on PATH, KUBECONFIG, and five images on that cluster: gisila:dev and shop:dev, built from
 # this checkout; gisila:format-1 and shop:format-1, built in the same way from .tools/format-1; and hello:dev, built from
