@@ -11,7 +11,7 @@ from gisila.resources import GROUP, KINDS
 from testbed.cluster import Cluster
 from testbed.manifests import manifest
 from testbed.operator_process import SYSTEM, install_chart
-from testbed.pods import PATIENCE, PLAIN_REDIS, Ledger, eventually, forwarded, start_pod, wait_until_ready
+from testbed.pods import PLAIN_REDIS, POD_TIMEOUT, Ledger, eventually, forwarded, start_pod, wait_until_ready
 
 CRDS = [f"{model.plural}.{GROUP}" for model in KINDS.values()]
 
@@ -31,7 +31,7 @@ def system():
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         whole.create("namespaces", {"metadata": {"name": SYSTEM, "labels": labels}})
     try:
-        yield install_chart(whole, flags=["--wait", f"--timeout={PATIENCE}s"])
+        yield install_chart(whole, flags=["--wait", f"--timeout={POD_TIMEOUT}s"])
     finally:
         if not had_namespace:
             Cluster(whole.kubeconfig, SYSTEM).helm("uninstall", "gisila", "--ignore-not-found")

@@ -14,15 +14,15 @@ from testbed.waiting import eventually_sync
 SHOP = ROOT / "examples/shop"
 PROBE_APP = Path(__file__).with_name("probe_app.py")
 PLAIN_REDIS = "redis://plain:6379/0"  # see the fixture `ledger`
-PATIENCE = 120  # seconds for anything that starts a pod
+POD_TIMEOUT = 120  # seconds for anything that starts a pod
 
 
 def eventually(condition):
-    return eventually_sync(condition, timeout=PATIENCE, interval=0.2)
+    return eventually_sync(condition, timeout=POD_TIMEOUT, interval=0.2)
 
 
 def wait_until_ready(cluster, *resources):
-    cluster.kubectl("wait", "--for=condition=Ready", f"--timeout={PATIENCE}s", *resources)
+    cluster.kubectl("wait", "--for=condition=Ready", f"--timeout={POD_TIMEOUT}s", *resources)
 
 
 def probe_pool(cluster, name="workers", app=PROBE_APP, **spec):

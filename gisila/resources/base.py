@@ -58,7 +58,6 @@ class Metadata(Model, frozen=True, kw_only=True):
     generation: int = 0
     resource_version: str = ""
     creation_timestamp: Timestamp | None = None
-    deletion_timestamp: Timestamp | None = None
     labels: dict[str, str] = msgspec.field(default_factory=dict)
     annotations: dict[str, str] = msgspec.field(default_factory=dict)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from testbed.manifests import manifest
 from testbed.pods import (
-    PATIENCE,
+    POD_TIMEOUT,
     eventually,
     output_of,
     pods_of,
@@ -90,7 +90,7 @@ def test_queued_tasks_outlive_the_deletion_of_every_resource(cluster, ledger):
 
 def test_a_long_task_finishes_once_on_its_pod_while_the_image_and_the_secret_change(cluster, ledger, producer):
     cluster.apply(probe_pool(cluster))
-    since = cluster.wait_for("workerpools", "workers", timeout=PATIENCE)["lastTransitionTime"]
+    since = cluster.wait_for("workerpools", "workers", timeout=POD_TIMEOUT)["lastTransitionTime"]
     login = {"url": "redis://rotated@plain:6379/0", "passwordSecretRef": {"name": "login", "key": "password"}}
     ledger.client.execute_command("ACL", "SETUSER", "rotated", "on", ">second", "~*", "+@all")
     cluster.create("secrets", {"metadata": {"name": "login"}, "stringData": {"password": "second"}})
@@ -106,9 +106,9 @@ def test_a_long_task_finishes_once_on_its_pod_while_the_image_and_the_secret_cha
         (started,) = eventually(lambda label=label: ledger.entries("started", label))
         cluster.patch(*change)
         eventually(lambda started=started: started["pod"] not in workers_of(cluster))
-        cluster.wait_for("workerpools", "workers", timeout=PATIENCE, reason="Running")
+        cluster.wait_for("workerpools", "workers", timeout=POD_TIMEOUT, reason="Running")
         ledger.release(label)
-        result.get_sync(timeout=PATIENCE)
+        result.get_sync(timeout=POD_TIMEOUT)
 
         runs = [(each["event"], each["pod"]) for each in ledger.entries(label=label)]
         assert runs == [("started", started["pod"]), ("finished", started["pod"])]

@@ -6,9 +6,9 @@ import pytest
 
 from testbed.manifests import manifest
 from testbed.operator_process import install_chart
-from testbed.pods import PATIENCE, eventually, pods_of, probe_pool, wait_until_ready, workers_of
+from testbed.pods import POD_TIMEOUT, eventually, pods_of, probe_pool, wait_until_ready, workers_of
 
-WAIT = ["--wait", f"--timeout={PATIENCE}s"]
+WAIT = ["--wait", f"--timeout={POD_TIMEOUT}s"]
 
 
 @pytest.fixture
@@ -69,6 +69,6 @@ def test_a_namespace_is_deleted_by_itself_after_the_operator_and_redis_are_gone(
     system.helm("uninstall", "gisila", "--wait")
     cluster.kubectl("delete", "pod", "plain")
 
-    cluster.kubectl("delete", "namespace", cluster.namespace, f"--timeout={PATIENCE}s")
+    cluster.kubectl("delete", "namespace", cluster.namespace, f"--timeout={POD_TIMEOUT}s")
 
     assert cluster.request("GET", f"/api/v1/namespaces/{cluster.namespace}") is None

@@ -9,7 +9,7 @@ import pytest
 
 from testbed.cluster import Refused
 from testbed.manifests import manifest
-from testbed.pods import PATIENCE, SHOP, eventually, output_of, start_producer, wait_until_ready, workers_of
+from testbed.pods import POD_TIMEOUT, SHOP, eventually, output_of, start_producer, wait_until_ready, workers_of
 
 MANIFESTS = ["-f", SHOP / "shop.yaml", "-f", SHOP / "schedule.yaml"]
 
@@ -75,7 +75,7 @@ def test_editing_the_schedule_changes_its_rhythm_and_deleting_it_stops_it(shop):
 def test_kubectl_scale_resizes_the_pool(shop):
     for replicas in (3, 1):
         shop.kubectl("scale", "gwp", "shop-workers", f"--replicas={replicas}")
-        shop.wait_for("workerpools", "shop-workers", timeout=PATIENCE, status="True", reason="Running")
+        shop.wait_for("workerpools", "shop-workers", timeout=POD_TIMEOUT, status="True", reason="Running")
         assert len(workers_of(shop, "shop-workers")) == replicas
     eventually(lambda: len(shop.list("pods", "gisila.dev/pool=shop-workers")) == 1)  # idle pods do not wait out an hour
 
@@ -113,5 +113,7 @@ def test_a_pool_that_cannot_run_says_why_and_affects_no_other(shop):
     shop.apply(*[manifest("WorkerPool", name, **spec) for name, (spec, _, _) in faults.items()])
 
     for name, (_, reason, words) in faults.items():
-        assert words in shop.wait_for("workerpools", name, timeout=PATIENCE, status="False", reason=reason)["message"]
+        assert (
+            words in shop.wait_for("workerpools", name, timeout=POD_TIMEOUT, status="False", reason=reason)["message"]
+        )
     assert shop.condition("workerpools", "shop-workers")["status"] == "True"

@@ -12,7 +12,7 @@ import pytest
 from testbed.manifests import manifest
 from testbed.operator_process import CHART, install_chart
 from testbed.pods import (
-    PATIENCE,
+    POD_TIMEOUT,
     eventually,
     output_of,
     pods_of,
@@ -23,7 +23,7 @@ from testbed.pods import (
 from testbed.tools import ROOT, tool
 
 FORMER_CHART = ROOT / ".tools/format-1/charts/gisila-operator"  # see the Makefile
-WAIT = ["--wait", f"--timeout={PATIENCE}s"]
+WAIT = ["--wait", f"--timeout={POD_TIMEOUT}s"]
 BACKLOG, LETTERS = 1000, 20
 
 FORMER_PRODUCER = f"""
@@ -48,7 +48,7 @@ def shell(cluster, command):
     """Runs a line as a user would paste it."""
     path = f"{os.path.dirname(tool('kubectl'))}:{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "KUBECONFIG": cluster.kubeconfig}
-    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=2 * PATIENCE)
+    done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True, timeout=2 * POD_TIMEOUT)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -86,7 +86,7 @@ def test_a_backlog_a_running_task_dead_letters_and_schedules_come_through_whole(
         manifest("BeatSchedule", "latest", task="probe.mark", args=["latest slot"], every="1s"),
     )
     wait_until_ready(cluster, "gisila", "--all")
-    cluster.wait_for("gisilaqueues", "shop", "Reconciling", timeout=PATIENCE, status="False")
+    cluster.wait_for("gisilaqueues", "shop", "Reconciling", timeout=POD_TIMEOUT, status="False")
     start_producer(cluster, FORMER_PRODUCER, image="shop:format-1")
     result_id, value = output_of(cluster, "producer").split()
     eventually(lambda: in_beat(cluster, "status")["dead_letters"] == LETTERS and ledger.entries("started"))
@@ -94,7 +94,7 @@ def test_a_backlog_a_running_task_dead_letters_and_schedules_come_through_whole(
     assert images(cluster) == {"gisila:format-1", "shop:format-1", "redis:8"}
 
     system.helm("upgrade", "gisila", CHART, "--reset-then-reuse-values", "--set", "image.tag=dev")
-    message = cluster.wait_for("gisilaqueues", "shop", timeout=PATIENCE, reason="MigrationNeeded")["message"]
+    message = cluster.wait_for("gisilaqueues", "shop", timeout=POD_TIMEOUT, reason="MigrationNeeded")["message"]
     schedules_fire()
     assert containers(cluster) == before
 

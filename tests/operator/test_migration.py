@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 import redis
+from gisila_operator.settings import OwnImage
 
 from gisila.resources import QueueResource
 from gisila.store import Store
@@ -12,7 +13,6 @@ from gisila.store.connection.endpoint import parse_url
 from gisila.store.migration.migrate import migrate
 from gisila_operator.controllers.queue import migration
 from gisila_operator.runtime.conditions import fit_to_show
-from gisila_operator.settings import OwnImage
 from testbed.manifests import manifest
 from testbed.operator_process import QUICK, OperatorProcess, secret_data
 from testbed.redis_server import RedisServer
@@ -163,5 +163,5 @@ def test_a_queue_that_is_new_to_the_namespace_starts_no_pod_before_it_knows_the_
 def test_the_command_is_never_cut_short(secrets, ending):
     queue = QueueResource.from_object(manifest("GisilaQueue", "q" * 46, {"namespace": "n" * 63}))
     image = OwnImage(name=f"registry.example.com/gisila:2@sha256:{'0' * 64}", pull_secrets=("registry",) * secrets)
-    verdict = migration.needed(queue, parse_url("redis://cache"), f"{queue.metadata.name}-gisila", image)
-    assert fit_to_show(verdict.message).endswith(ending)
+    readiness = migration.needed(queue, parse_url("redis://cache"), f"{queue.metadata.name}-gisila", image)
+    assert fit_to_show(readiness.message).endswith(ending)

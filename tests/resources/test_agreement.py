@@ -80,7 +80,7 @@ PROBES = (None, "", "1m", "é" * 3000, -1, 0, 10**7, 1.5, True, [], {})
 
 
 def disagreement(cluster, body):
-    """What differs between the API server's verdict and ours, or in the spec that each would keep."""
+    """What differs between the API server's answer and ours, or in the spec that each would keep."""
     model = KINDS[body["kind"]]
     ours = admit(model, body)
     try:

@@ -24,7 +24,7 @@ class ConditionUpdate(NamedTuple):
     message: str
 
 
-class Event(NamedTuple):
+class KubernetesEvent(NamedTuple):
     """What a Kubernetes Event says. The reporter adds the object that it is about."""
 
     type: Literal["Normal", "Warning"]
@@ -50,8 +50,8 @@ class Readiness(NamedTuple):
             ConditionUpdate("Stalled", self.is_stalled, self.reason, self.message if self.is_stalled else ""),
         ]
 
-    def event(self) -> Event:
-        return Event("Warning" if self.is_stalled else "Normal", self.reason, self.message)
+    def event(self) -> KubernetesEvent:
+        return KubernetesEvent("Warning" if self.is_stalled else "Normal", self.reason, self.message)
 
 
 def ready(reason: str, message: str) -> Readiness:

@@ -13,7 +13,7 @@ from gisila_operator.runtime.cache import Cache
 from gisila_operator.runtime.client import UNREACHABLE, ApiClient, ApiError
 from gisila_operator.runtime.conditions import (
     ConditionUpdate,
-    Event,
+    KubernetesEvent,
     Readiness,
     S,
     fit_to_show,
@@ -41,7 +41,7 @@ class Reporter:
         status: Status,
         readiness: Readiness,
         updates: Iterable[ConditionUpdate] = (),
-        events: Iterable[Event] = (),
+        events: Iterable[KubernetesEvent] = (),
     ) -> None:
         """Writes `status` with those conditions if that changes anything, and an Event if readiness did."""
         before = status_of(body, type(status))
@@ -51,7 +51,7 @@ class Reporter:
             transition = [readiness.event()] if is_transition(before, readiness) else []
             await self.write(body, after, [*transition, *events])
 
-    async def write(self, body: Object, status: Status, events: Iterable[Event]) -> None:
+    async def write(self, body: Object, status: Status, events: Iterable[KubernetesEvent]) -> None:
         ref, uid = ref_of(body), body["metadata"]["uid"]
         try:
             self._cache.put(await self._api.write_status(ref, uid, status.to_object()))
@@ -62,7 +62,7 @@ class Reporter:
         for event in events:
             await self.announce(body, event)
 
-    async def announce(self, body: Object, event: Event) -> None:
+    async def announce(self, body: Object, event: KubernetesEvent) -> None:
         """An Event that cannot be written is only logged, since the status says the same."""
         ref, message = ref_of(body), fit_to_show(event.message)
         logger = object_logger(log, ref, body["metadata"]["uid"])

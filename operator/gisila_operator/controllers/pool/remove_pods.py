@@ -25,7 +25,7 @@ _RETIREMENT = 15_000  # milliseconds. It is renewed while it is wanted, so worke
 _MARK_AGE = 0.5  # seconds for the ReplicaSet controller to see a cost, which reaches it by another watch than replicas
 
 
-class Progress(NamedTuple):
+class ScaleStep(NamedTuple):
     replicas: int
     obstacle: str | None = None  # why that is still more than the target
 
@@ -38,15 +38,15 @@ class ScaleIn(NamedTuple):
     template: Object
     pods: Sequence[Object]  # the active ones
 
-    async def step(self, target: int) -> Progress:
+    async def step(self, target: int) -> ScaleStep:
         """Also takes back what an earlier step retired and `target` needs. Raises StoreError."""
         current: int = self.deployment["spec"]["replicas"]
         surplus = len(self.pods) - target
         if surplus <= 0 and not self.state.is_retiring and not any(map(_is_marked, self.pods)):
-            return Progress(target if target >= current or self._is_settled() else current)
+            return ScaleStep(target if target >= current or self._is_settled() else current)
         if surplus > 0 and not self._is_settled():  # retirements are left as they are, and lapse if this lasts
             self.state.is_retiring &= not self._is_rolling()
-            return Progress(max(current, target), "the rollout to finish" if self._is_rolling() else None)
+            return ScaleStep(max(current, target), "the rollout to finish" if self._is_rolling() else None)
 
         workers: dict[str, list[WorkerRecord]] = {name_of(pod): [] for pod in self.pods}
         for worker in await self.store.run(leases.list_workers()):
@@ -65,10 +65,10 @@ class ScaleIn(NamedTuple):
         going = {member.name for member in removable(members, list(leavers.values()))}
         is_seen = await self._mark(going)
         if not leavers:
-            return Progress(max(current, target))
+            return ScaleStep(max(current, target))
         busy = [member.name for member in members if member.held and (member.name in leavers or not member.is_ready)]
         obstacle = f"the tasks on {', '.join(sorted(busy)[:3])} to end" if busy else None
-        return Progress(len(self.pods) - len(going) if is_seen else current, obstacle)
+        return ScaleStep(len(self.pods) - len(going) if is_seen else current, obstacle)
 
     def _is_settled(self) -> bool:
         """Whether one ReplicaSet has all the pods. A Deployment splits a decrease among several as it sees fit."""

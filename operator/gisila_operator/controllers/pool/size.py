@@ -16,10 +16,10 @@ from gisila_operator.autoscale.sharing import least
 from gisila_operator.autoscale.watcher import PoolState
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.pool.dead_workers import free_dead_workers
-from gisila_operator.controllers.pool.remove_pods import Progress, ScaleIn
+from gisila_operator.controllers.pool.remove_pods import ScaleIn, ScaleStep
 from gisila_operator.controllers.rollout import template_of
 from gisila_operator.kinds import QUEUE, Object, Ref
-from gisila_operator.runtime.conditions import Event
+from gisila_operator.runtime.conditions import KubernetesEvent
 from gisila_operator.runtime.connections import RedisConnection
 from gisila_operator.runtime.metrics import SCALED_IN, SCALED_OUT
 
@@ -44,7 +44,7 @@ class Size(NamedTuple):
     reason: str
     needed: int | None = None  # how many ready pods make the pool Ready; by default, all
     status: Mapping[str, Any] = {}  # further fields of PoolStatus
-    events: tuple[Event, ...] = ()
+    events: tuple[KubernetesEvent, ...] = ()
     recheck_in: float | None = None  # seconds
 
 
@@ -114,7 +114,7 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
     if target < floor.replicas:
         target, reason = floor.replicas, floor.reason.text
 
-    step = Progress(max(target, pool.replicas))
+    step = ScaleStep(max(target, pool.replicas))
     if state.need and observed.connection and observed.deployment:
         active = pods.active(observed.pods)
         with suppress(StoreError):
@@ -141,11 +141,15 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
     return Size(step.replicas, reason, needed, fields, events, recheck_in)
 
 
-def _announce(before: int, after: int, reason: str) -> tuple[Event, ...]:
+def _announce(before: int, after: int, reason: str) -> tuple[KubernetesEvent, ...]:
     if before == after:
         return ()
     (SCALED_OUT if after > before else SCALED_IN).inc()
-    return (Event("Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"),)
+    return (
+        KubernetesEvent(
+            "Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"
+        ),
+    )
 
 
 def _seconds(duration: str) -> float:

@@ -22,7 +22,15 @@ from gisila_operator.kinds import SCHEDULE, Object, Ref
 from gisila_operator.manifests.beat import beat_deployment, beat_of
 from gisila_operator.manifests.redis import redis_of
 from gisila_operator.manifests.secrets import SecretRef, connection_secret, revision_of
-from gisila_operator.runtime.conditions import ConditionUpdate, Event, NotReady, Readiness, collecting, condition, worst
+from gisila_operator.runtime.conditions import (
+    ConditionUpdate,
+    KubernetesEvent,
+    NotReady,
+    Readiness,
+    collecting,
+    condition,
+    worst,
+)
 from gisila_operator.runtime.connections import MIGRATION_NEEDED, REDIS_TIMEOUT, RedisConnection, judge_store_error
 from gisila_operator.runtime.reporter import status_of
 
@@ -77,7 +85,7 @@ class _Reconcile:
         self.is_taken = ownership.is_taken(self.status)
         self.outcomes: list[Readiness] = []
         self.updates: list[ConditionUpdate] = []
-        self.events: list[Event] = []
+        self.events: list[KubernetesEvent] = []
 
     def note(self, **fields: Any) -> None:
         self.status = replace(self.status, **fields)
@@ -180,7 +188,7 @@ class _Reconcile:
             self.updates.append(update)
             before = condition(self.status, update.type)
             if update.holds and not (before and before.message == update.message):
-                self.events.append(Event("Warning", update.type, update.message))
+                self.events.append(KubernetesEvent("Warning", update.type, update.message))
 
 
 def _risk(memory: Memory) -> ConditionUpdate:

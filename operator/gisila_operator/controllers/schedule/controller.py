@@ -23,7 +23,7 @@ from gisila_operator.controllers.schedule.status import (
 )
 from gisila_operator.kinds import SCHEDULE, Object, Ref, parent_of
 from gisila_operator.runtime.client import UNREACHABLE, ApiError
-from gisila_operator.runtime.conditions import Event, Readiness, collecting, waiting, with_conditions
+from gisila_operator.runtime.conditions import KubernetesEvent, Readiness, collecting, waiting, with_conditions
 from gisila_operator.runtime.lease import NotLeading
 from gisila_operator.runtime.logs import object_logger
 from gisila_operator.runtime.reporter import status_of
@@ -51,7 +51,7 @@ class ScheduleReporter:
         self._turns = asyncio.Semaphore(WRITES_AT_ONCE)
         self._behind: dict[Ref, None] = {}  # longest-waiting first
         self._has_progress = asyncio.Event()
-        self._announced: dict[tuple[str, Event], float] = {}
+        self._announced: dict[tuple[str, KubernetesEvent], float] = {}
 
     async def reconcile(self, queue: Ref) -> None:
         if mirror := self._mirrors.get(queue):

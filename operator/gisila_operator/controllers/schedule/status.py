@@ -8,7 +8,15 @@ from gisila.monitoring.routes import RouteProblem, Routes
 from gisila.resources import ScheduleResource
 from gisila.resources.status import RunStatus, ScheduleStatus
 from gisila.store.schedules.state import ScheduleState
-from gisila_operator.runtime.conditions import Event, Readiness, condition, fit_to_show, is_transition, ready, waiting
+from gisila_operator.runtime.conditions import (
+    KubernetesEvent,
+    Readiness,
+    condition,
+    fit_to_show,
+    is_transition,
+    ready,
+    waiting,
+)
 
 _MISTAKES = ("UnknownTask", "WrongArguments", "QueueNotConsumed")
 
@@ -67,26 +75,26 @@ def is_only_progress(before: ScheduleStatus, after: ScheduleStatus) -> bool:
     return replace(after, **{field: getattr(before, field) for field in fields}) == before
 
 
-def transition_events(before: ScheduleStatus, readiness: Readiness) -> list[Event]:
+def transition_events(before: ScheduleStatus, readiness: Readiness) -> list[KubernetesEvent]:
     """Only for what concerns this schedule. A queue's outage would otherwise make an Event for each of thousands."""
     if not is_transition(before, readiness):
         return []
     if readiness.is_stalled or readiness.reason in _MISTAKES:
-        return [Event("Warning", readiness.reason, readiness.message)]
+        return [KubernetesEvent("Warning", readiness.reason, readiness.message)]
     was_ready, was_stalled = condition(before, "Ready"), condition(before, "Stalled")
     was_wrong = was_ready and was_stalled and (was_stalled.status == "True" or was_ready.reason in _MISTAKES)
     return [readiness.event()] if was_wrong and readiness.is_ready else []
 
 
-def run_events(before: ScheduleStatus, state: ScheduleState) -> list[Event]:
+def run_events(before: ScheduleStatus, state: ScheduleState) -> list[KubernetesEvent]:
     """About the misses and failures since `before` was written, even if a later run has succeeded."""
     events = []
     if (missed := state.missed - (before.missed or 0)) > 0:
         slots = "1 slot was" if missed == 1 else f"{missed} slots were"
-        events.append(Event("Warning", "Missed", f"{slots} too late to run, by catchUp or startingDeadline"))
+        events.append(KubernetesEvent("Warning", "Missed", f"{slots} too late to run, by catchUp or startingDeadline"))
     reported: datetime | None = before.last_outcome.finish_time if before.last_outcome else None
     failures = [run for run in state.history if run.state == "failure" and (reported is None or run.at > reported)]
     if failures:
         latest = max(failures, key=lambda run: run.at)
-        events.append(Event("Warning", "RunFailed", f"A run failed: {latest.error}"))
+        events.append(KubernetesEvent("Warning", "RunFailed", f"A run failed: {latest.error}"))
     return events

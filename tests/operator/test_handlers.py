@@ -1,4 +1,4 @@
-"""The handlers under kopf's own command, with the chart's variables and rights."""
+"""The kopf handlers, under `kopf run` and `gisila operator`, with the chart's variables and rights."""
 
 import json
 import sys
@@ -7,6 +7,7 @@ import pytest
 
 from testbed.cluster import Cluster
 from testbed.operator_process import QUICK, SYSTEM, OperatorProcess
+from testbed.redis_server import free_port
 from testbed.waiting import eventually_sync
 from tests.operator.support import ONE_CONTROL_PLANE, add_known_tasks, add_schedule, mirrored, report_pods
 
@@ -63,3 +64,11 @@ def test_kopf_run_ends_and_says_which_variable_is_missing(control_plane, flags, 
     with OperatorProcess(control_plane, command=[*KOPF_RUN, *flags], **variables) as operator:
         assert operator.process.wait(60) == 1
     assert words in operator.log
+
+
+def test_it_is_live_and_stops_cleanly_while_start_up_waits_for_the_api_server(control_plane):
+    with OperatorProcess(control_plane, through_port=free_port()) as operator:
+        eventually_sync(lambda: "Could not list" in operator.log, timeout=60)
+        assert (operator.probe("/livez"), operator.probe("/readyz")) == (200, 503)
+        operator.stop()
+    assert '"level": "error"' not in operator.log
