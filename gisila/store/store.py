@@ -12,7 +12,6 @@ from gisila.store.connection.discovery import Server
 from gisila.store.connection.dispatch import Dispatcher
 from gisila.store.connection.endpoint import Address, Endpoint, parse_url
 from gisila.store.connection.pools import LoopPool, SyncPool
-from gisila.store.connection.watchdog import ProgressParser
 from gisila.store.loops import PerLoop
 from gisila.store.request import Op, T
 from gisila.times import Duration, to_seconds
@@ -38,7 +37,7 @@ class Store:
         allow_files: bool = True,
         timeout: Duration = DEFAULT_TIMEOUT,
     ) -> Self:
-        """Connects on first use. A request with no answer is resent for `patience`, then raises."""
+        """Connects on first use. A request with no answer is sent again until `timeout` has passed."""
         return cls(parse_url(url, allow_files=allow_files), namespace, timeout)
 
     @classmethod
@@ -98,7 +97,7 @@ class Store:
         kind: Any = redis.asyncio.SSLConnection if self.endpoint.tls else redis.asyncio.Connection
         if self.embedded:
             from fakeredis import FakeAsyncRedisConnection as kind
-        arguments = self._arguments(server, None) | {"parser_class": ProgressParser, "socket_read_size": 1 << 20}
+        arguments = self._arguments(server, None) | {"socket_read_size": 1 << 20}
         return kind(**arguments)  # type: ignore[no-any-return]
 
     def _arguments(self, server: Server, timeout: float | None) -> dict[str, Any]:

@@ -113,17 +113,7 @@ class LoopPool:
                 has_permit = await self._permits.acquire()
                 idle = self._idle[trip.server]
                 connection = idle.pop() if idle else self._connect(trip.server)
-                for index, piece in enumerate(_pack(trip)):
-                    if index:
-                        watch.note_progress()
-                    await connection.send_packed_command(piece, check_health=False)
-                for _ in trip.commands:
-                    try:
-                        reply = await connection.read_response()
-                    except redis.ResponseError as error:
-                        if _ends_trip(error, connection):
-                            raise
-                        reply = error
+                reply = await watch.follow(_send_and_read(connection, trip))
         except BaseException as error:
             if connection:
                 await connection.disconnect(nowait=True)
@@ -151,3 +141,16 @@ class LoopPool:
             yield
         finally:
             await self.close()
+
+
+async def _send_and_read(connection: redis.asyncio.Connection, trip: Trip) -> Any:
+    for piece in _pack(trip):
+        await connection.send_packed_command(piece, check_health=False)
+    for _ in trip.commands:
+        try:
+            reply = await connection.read_response()
+        except redis.ResponseError as error:
+            if _ends_trip(error, connection):
+                raise
+            reply = error
+    return reply

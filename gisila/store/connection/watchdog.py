@@ -1,12 +1,9 @@
 """Times out round trips that have gone silent. A limit on a whole reply would fail a large one for ever."""
 
 import asyncio
-from contextvars import ContextVar
+import types
+from collections.abc import Coroutine, Generator
 from typing import Any
-
-from redis.asyncio.connection import DefaultParser
-
-_current: ContextVar["Watch"] = ContextVar("watch")
 
 
 class Watchdog:
@@ -50,12 +47,31 @@ class Watch:
     def note_progress(self) -> None:
         self.deadline = self._watchdog.loop.time() + self._seconds
 
+    @types.coroutine
+    def follow(self, io: Coroutine[Any, Any, Any]) -> Generator[Any, None, Any]:
+        """Awaits `io`, and counts each time that it resumes as progress.
+
+        redis-py does not report that part of a reply has arrived. But a coroutine that waits only for its socket
+        resumes only when bytes have moved.
+        """
+        try:
+            awaited = io.send(None)
+            while True:
+                try:
+                    yield awaited
+                except BaseException as error:
+                    awaited = io.throw(error)
+                else:
+                    self.note_progress()
+                    awaited = io.send(None)
+        except StopIteration as done:
+            return done.value
+
     def expire(self) -> None:
         self._has_expired = True
         self._task.cancel()
 
     def __enter__(self) -> "Watch":
-        _current.set(self)
         self._watchdog.watches.add(self)
         self._watchdog.look_by(self.deadline)
         return self
@@ -65,10 +81,3 @@ class Watch:
         is_only_cause = self._has_expired and self._task.uncancel() <= self._earlier_cancellations
         if is_only_cause and kind is asyncio.CancelledError:
             raise TimeoutError
-
-
-class ProgressParser(DefaultParser):  # type: ignore[misc, valid-type]
-    async def read_from_socket(self) -> Any:
-        outcome = await super().read_from_socket()
-        _current.get().note_progress()
-        return outcome

@@ -40,3 +40,21 @@ async def test_progress_starts_the_time_again():
     await silent_for(Watchdog(), 1, *[0.05] * 25)
     with pytest.raises(TimeoutError):
         await silent_for(Watchdog(), 1, 0.05, 3600)
+
+
+async def test_a_coroutine_that_keeps_resuming_outlasts_the_limit_and_a_silent_one_cleans_up():
+    ended = []
+
+    async def read(*gaps):
+        try:
+            for gap in gaps:
+                await asyncio.sleep(gap)
+        finally:
+            ended.append(len(gaps))
+        return "reply"
+
+    with Watch(Watchdog(), 0.5) as watch:
+        assert await watch.follow(read(*[0.05] * 15)) == "reply"
+    with pytest.raises(TimeoutError), Watch(Watchdog(), 0.05) as watch:
+        await watch.follow(read(0, 3600))
+    assert ended == [15, 2]
