@@ -70,8 +70,6 @@ class Cooldown:
                 break
             peaks.popleft()
         _, peak = peaks[0]
-        return (
-            need
-            if peak is need
-            else Need(peak.replicas, Reason("Cooldown", f"Needed within the cooldown: {peak.reason.text}"))
-        )
+        if peak is need:
+            return need
+        return Need(peak.replicas, Reason("Cooldown", f"Needed within the cooldown: {peak.reason.text}"))

@@ -124,9 +124,8 @@ class DemandWatcher:
         now = time.monotonic()
         if followed.connected_since is None or now - asked_at > _LONGEST_GAP:
             followed.connected_since = now
-        if _what_is_measured(pools) != _what_is_measured(
-            pools := list(followed.pools.values())
-        ):  # one was edited during the wait
+        asked_for, pools = pools, list(followed.pools.values())
+        if _what_is_measured(asked_for) != _what_is_measured(pools):  # one was edited during the wait
             followed.interval = 0
             return 0
 

@@ -42,12 +42,11 @@ class Readiness(NamedTuple):
     is_stalled: bool = False
 
     def conditions(self) -> list[ConditionUpdate]:
+        reason, message = self.reason, self.message
         return [
-            ConditionUpdate("Ready", self.is_ready, self.reason, self.message),
-            ConditionUpdate(
-                "Reconciling", self.is_reconciling, self.reason, self.message if self.is_reconciling else ""
-            ),
-            ConditionUpdate("Stalled", self.is_stalled, self.reason, self.message if self.is_stalled else ""),
+            ConditionUpdate("Ready", self.is_ready, reason, message),
+            ConditionUpdate("Reconciling", self.is_reconciling, reason, message if self.is_reconciling else ""),
+            ConditionUpdate("Stalled", self.is_stalled, reason, message if self.is_stalled else ""),
         ]
 
     def event(self) -> KubernetesEvent:

@@ -79,11 +79,8 @@ def _judge(observed: ObservedPool, deployment: Object, size: Size, queue_ref: Re
     is_queue_at_fault = observed.awaits_migration or (queue_ready and queue_ready.reason.startswith("Redis"))
     if readiness.reason == "PodsNotReady" and is_queue_at_fault:
         return _waiting_for(queue_ref, queue)
-    if (
-        readiness.reason.startswith("Crash")
-        and observed.connection
-        and (password := observed.connection.store.endpoint.password)
-    ):
+    password = observed.connection.store.endpoint.password if observed.connection else None
+    if readiness.reason.startswith("Crash") and password:
         return readiness._replace(message=readiness.message.replace(password, "***"))  # the app may have printed it
     return readiness
 

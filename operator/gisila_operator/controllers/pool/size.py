@@ -116,11 +116,9 @@ async def _autoscale(context: Context, observed: ObservedPool, state: PoolState,
 
     step = ScaleStep(max(target, pool.replicas))
     if state.need and observed.connection and observed.deployment:
-        active = pods.active(observed.pods)
+        store, active = observed.connection.store, pods.active(observed.pods)
         with suppress(StoreError):
-            scale_in = ScaleIn(
-                context, state, observed.connection.store, observed.deployment, observed.template, active
-            )
+            scale_in = ScaleIn(context, state, store, observed.deployment, observed.template, active)
             step = await scale_in.step(target)
     if step.replicas > target:
         waiting = f", and waiting for {step.obstacle}" if step.obstacle else ""
@@ -145,11 +143,8 @@ def _announce(before: int, after: int, reason: str) -> tuple[KubernetesEvent, ..
     if before == after:
         return ()
     (SCALED_OUT if after > before else SCALED_IN).inc()
-    return (
-        KubernetesEvent(
-            "Normal", "ScaledOut" if after > before else "ScaledIn", f"From {before} to {after} pods. {reason}"
-        ),
-    )
+    direction = "ScaledOut" if after > before else "ScaledIn"
+    return (KubernetesEvent("Normal", direction, f"From {before} to {after} pods. {reason}"),)
 
 
 def _seconds(duration: str) -> float:

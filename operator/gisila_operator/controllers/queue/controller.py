@@ -100,9 +100,8 @@ class _Reconcile:
         secret = await managed_redis.ensure_password(self.context, redis_of(queue), outlives_owner=True)
         endpoint = managed_redis.managed_endpoint(queue, secret)
         await self.publish(queue, endpoint)
-        if not self.context.connections.get(self.ref) and managed_redis.runs_as_asked(
-            self.context, self.ref, queue, secret
-        ):
+        is_connected = self.context.connections.get(self.ref) is not None
+        if not is_connected and managed_redis.runs_as_asked(self.context, self.ref, queue, secret):
             # A new operator's own changes would restart Redis, so they wait for the migration. A user's do not.
             with collecting(self.outcomes):
                 await self.connect(queue, endpoint)
@@ -122,10 +121,8 @@ class _Reconcile:
 
     async def connect(self, queue: QueueResource, endpoint: Endpoint) -> None:
         connection = self.context.connections.get(self.ref)
-        if not connection or (connection.store.endpoint, connection.store.namespace) != (
-            endpoint,
-            queue.redis_namespace,
-        ):
+        wanted = (endpoint, queue.redis_namespace)
+        if not connection or (connection.store.endpoint, connection.store.namespace) != wanted:
             claimant = await ownership.claimant_of(self.context.api, self.ref)
             connection = RedisConnection(Store(endpoint, queue.redis_namespace, REDIS_TIMEOUT), claimant)
         try:
