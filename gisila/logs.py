@@ -1,4 +1,4 @@
-"""Logging for the commands: readable on a terminal, JSON in pods, and naming the task that logged."""
+"""Sets up logging for the commands: text on a terminal and JSON in pods. A record names the task that logged it."""
 
 import json
 import logging

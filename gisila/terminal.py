@@ -1,4 +1,4 @@
-"""Text that is safe to print: it holds no password, and the terminal obeys none of it."""
+"""Makes text safe to print, by hiding passwords and escaping control characters."""
 
 import re
 

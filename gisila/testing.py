@@ -114,7 +114,7 @@ class Harness:
         self._runner.run(work)
 
     async def _run(self) -> int | None:
-        """Gives when there will be more to do."""
+        """Returns the time at which there will be more to do."""
         wakes = []
         if self._beat:
             await self._beat.tick(self.now)

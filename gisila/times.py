@@ -1,4 +1,4 @@
-"""Durations and moments, as users write them and as the store counts them: in milliseconds."""
+"""Converts durations and moments between the forms that users write and the store's milliseconds."""
 
 import math
 import re

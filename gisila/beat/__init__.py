@@ -1,4 +1,7 @@
-"""Enqueues periodic tasks. `Beat` fires entries in code, and `MirroredBeat` those of BeatSchedule resources."""
+"""Enqueues periodic tasks. `Beat` fires entries in code, and `MirroredBeat` fires BeatSchedule resources.
+
+`leader.py` elects one beat. That beat's `scheduler.py` fires each slot, which is a time at which a schedule is due.
+"""
 
 from gisila.beat.backends import (
     BeatLock,

@@ -21,6 +21,8 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class InRedis:
+    """The connection handling that the Redis lock and the Redis state store share."""
+
     namespace: str | None
 
     def __init__(
@@ -69,7 +71,7 @@ class BeatLock(ABC):
 
     @abstractmethod
     async def acquire(self, owner: str, ttl: timedelta) -> bool:
-        """Takes the lock if it is free, or renews it if `owner` holds it. Gives whether `owner` holds it now."""
+        """Takes the lock if it is free, or renews it if `owner` holds it. Returns whether `owner` holds it now."""
 
     @abstractmethod
     async def release(self, owner: str) -> None:
@@ -159,6 +161,7 @@ def default_state_store(store: Store) -> BeatStateStore | None:
 
 
 async def call_backend(method: Callable[[*Arguments], Awaitable[T]], *arguments: *Arguments) -> T:
+    """Calls a user's own lock or state store, so that a mistake in it is named and cannot hang the beat."""
     name = getattr(method, "__qualname__", method)
     answer = method(*arguments)
     if not inspect.isawaitable(answer):

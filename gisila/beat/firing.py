@@ -30,7 +30,7 @@ _serial = itertools.count()
 
 
 class LoadedSchedule(Struct):
-    """What a source knows about a schedule."""
+    """A schedule as its source has just read it."""
 
     row: Row
     entry: BeatEntry
@@ -51,6 +51,8 @@ def _stored_form(loaded: LoadedSchedule) -> bytes:
 
 
 class CachedSchedule:
+    """The leader's copy of one schedule. Its `cursor` is the time up to which its slots have been dealt with."""
+
     __slots__ = (
         "cursor",
         "entry",
@@ -98,7 +100,7 @@ class CachedSchedule:
         return next_slot(self.entry, cursor) + self.offset
 
     def first_due(self) -> int | None:
-        """When the beat has to act after reading it. Zero is at once."""
+        """Returns the time at which the beat must first act on this schedule. Zero means at once."""
         due = self.due_after(self.cursor)
         is_new = self.cursor is None and not (self.is_held or self.is_polled)
         return 0 if self.triggers or is_new or due != self.indexed else due
@@ -122,7 +124,7 @@ class FiringPlanner:
         self._token = os.urandom(5).hex()  # so that a beat knows its own firing after a lost reply
 
     def prepare(self, cached: CachedSchedule, at: int) -> Firing | None:
-        """None if there is nothing to do at that moment."""
+        """Returns the schedule's firing for the moment `at`, or None if there is nothing to do then."""
         if cached.triggers:
             trigger = cached.triggers[0]
             decision = Plan(cached.cursor, [trigger.at])

@@ -1,4 +1,4 @@
-"""The leader's schedules, in the order in which they need it. Redis has the last word on each of them."""
+"""The leader's schedules, ordered by when each next needs work. They are only a cache of what Redis holds."""
 
 import itertools
 import math
@@ -12,14 +12,17 @@ from gisila.store.tasks.enqueue import MAX_BATCH_BYTES
 
 
 class ScheduleHeap:
-    """A schedule is unread, then waits to be prepared, then has a firing ready, and so on; or it waits for a route."""
+    """A schedule starts as unread. Once read, it is planned for a time, and then has a firing ready to send.
+
+    After the firing it is planned again. If no worker knows its task, it waits for a route instead.
+    """
 
     def __init__(self) -> None:
         self.unread: dict[str, None] = {}
         self._cached: dict[str, CachedSchedule] = {}
         self._idle_polled: dict[str, CachedSchedule] = {}
         self._unrouted: defaultdict[str, list[CachedSchedule]] = defaultdict(list)
-        # What is in these counts only while `_cached` holds that very object.
+        # An item in these is out of date, and is skipped, unless `_cached` still holds the same object.
         self._planned: list[tuple[int, int, CachedSchedule]] = []
         self._ready: defaultdict[int, deque[Firing]] = defaultdict(deque)
         self._times: list[int] = []  # a heap of the keys of `_ready`
@@ -61,7 +64,7 @@ class ScheduleHeap:
             self._idle_polled[cached.id] = cached
 
     def poll(self) -> None:
-        """Has each schedule that only its `is_due` knows asked once."""
+        """Plans each custom schedule for now, so that its `is_due` is asked once."""
         while self._idle_polled:
             self.plan(self._idle_polled.popitem()[1], 0)
 

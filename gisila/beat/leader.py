@@ -1,4 +1,4 @@
-"""The loop that both kinds of beat share: hold the lock, and while holding it, work through a term."""
+"""The loop that both kinds of beat share. A beat tries to take the lock, and runs a scheduler while it holds it."""
 
 import asyncio
 import logging
@@ -149,7 +149,7 @@ class LeaderLoop(ABC):
             self._refresh_soon()
 
     async def _turn(self, source: Source) -> float:
-        """Does one piece of work. Gives the seconds until the next."""
+        """Does one piece of work, and returns how many seconds to wait before the next."""
         self._progress_at = time.monotonic()
         if self._is_ticking:
             return self._renewal_seconds
@@ -207,7 +207,7 @@ class LeaderLoop(ABC):
         return self._scheduler
 
     async def _keep_lock(self) -> None:
-        """For long work, to call whenever it has made progress."""
+        """Renews the lock if that is due. Long work calls this each time that it has made progress."""
         self._progress_at = time.monotonic()
         if self.is_leader and self._progress_at - self._renewed_at > self.lock_ttl.total_seconds() / 3:
             with suppress(Exception):  # the work goes on, and the next turn reports a lock that still fails

@@ -1,4 +1,7 @@
-"""Decides which of an entry's slots run and which are missed. Times are epoch milliseconds, and none is read here."""
+"""Decides which of an entry's slots run and which are missed.
+
+Times are epoch milliseconds. The caller passes the present in, so nothing here reads a clock.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence

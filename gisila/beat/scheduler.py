@@ -1,4 +1,8 @@
-"""The work of a beat for as long as it leads: read schedules, prepare their firings, and send each when it is due."""
+"""Fires slots, for as long as this beat leads.
+
+The scheduler reads schedules into a heap and prepares the next firing of each. When firings are due, `_send_batches`
+hands them to store/schedules/fire.lua, which enqueues their runs.
+"""
 
 import asyncio
 import itertools
@@ -38,7 +42,7 @@ class Scheduler:
         self._clock_offset = 0.0
 
     def now(self) -> int:
-        """Redis's time, or a little less."""
+        """Returns an estimate of Redis's time that is never ahead of it."""
         if self.fixed_time is not None:
             return self.fixed_time
         clock = self._source.store.clock
@@ -50,21 +54,21 @@ class Scheduler:
         return None if due == math.inf else max(int(due), self.ticked_at + 1)
 
     async def refresh(self) -> None:
-        """Learns what others have changed."""
+        """Asks Redis which schedules others have changed, and marks those to be read again."""
         last, scope = self._updates, self._source.scope
-        updates = await self._read_updates(last.stamp if last else None)
+        updates = await self._fetch_updates(last.stamp if last else None)
         if last and updates.cache_version == last.cache_version:
             self.heap.reread(each for each in updates.edited if scope_of(each) == scope)
             self.heap.routed(updates.routed)
         else:
             self._updates, self.heap = None, ScheduleHeap()
             await self._source.begin(self.now())
-            updates = await self._read_updates(None)
+            updates = await self._fetch_updates(None)
             self.heap.reread(await self._source.ids())
         self._updates = updates
 
     async def work(self, ahead_ms: int) -> bool:
-        """Does a little of each kind of work, so that none starves. Gives False if there was none."""
+        """Does a little sending, reading and preparing, so that none of them starves. Returns False if idle."""
         now, heap = self.now(), self.heap
         if min(heap.next_to_send, heap.next_to_prepare - ahead_ms) > now and not heap.unread:
             return False
@@ -79,7 +83,7 @@ class Scheduler:
         while self.heap.unread:
             await self._read()
 
-    async def _read_updates(self, since: int | None) -> Updates:
+    async def _fetch_updates(self, since: int | None) -> Updates:
         updates = await self._source.store.run(read_updates(self._source.scope, since, self.heap.unrouted_tasks))
         self._set_clock(updates.now)
         return updates
@@ -149,7 +153,7 @@ class Scheduler:
             try:
                 fired = await source.store.run(fire(options, [firing.advance for firing in batch], self.fixed_time))
             except BaseException:
-                self._put_back(batch, None)  # Redis will know a firing that it has already taken
+                self._put_back(batch, None)  # Redis recognizes a firing that it has already applied
                 raise
             if fired.status != "done":
                 self._set_clock(fired.now)

@@ -34,6 +34,8 @@ log = logging.getLogger("gisila.beat")
 
 
 class Source(ABC):
+    """Gives a scheduler its schedules, and says which lock guards them."""
+
     store: Store
     lock: BeatLock
     scope: Scope
@@ -63,10 +65,12 @@ class Source(ABC):
         """Leaves out those that are gone, or that cannot be fired."""
 
     async def fired(self, firings: Sequence[Firing]) -> None:  # noqa: B027
-        """These firings have been taken, and their runs enqueued."""
+        """These firings have been applied, and their runs enqueued."""
 
 
 class CodeSource(Source):
+    """The entries of a `Beat`. The beat that leads registers them in Redis."""
+
     scope = "code"
     fallback_queue = DEFAULT_QUEUE
 
@@ -151,9 +155,10 @@ class CodeSource(Source):
         self._registered.update(names)
 
     async def _read_state_store(self, names: Sequence[str]) -> set[str]:
-        """Gives the entries whose last run Redis remembers otherwise. For those, the state store decides.
+        """Returns the entries on whose last run Redis and the state store disagree. The state store then wins.
 
-        The others keep their place in Redis, which also knows the slots that were missed, skipped or are still owed.
+        The other entries keep their position in Redis, which also knows which slots were missed, skipped or not yet
+        run.
         """
         disputed = set()
         for name, row in zip(names, await self.store.run(read_rows(names, "beat")), strict=True):

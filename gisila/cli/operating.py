@@ -60,7 +60,7 @@ def confirm(action: str, *, yes: bool) -> None:
 
 @contextmanager
 def progress(doing: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function that takes how many are done, of how many: a bar on a terminal, else a line every 2 s."""
+    """Returns a function that takes how many are done, of how many: a bar on a terminal, else a line every 2 s."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 

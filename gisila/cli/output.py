@@ -1,4 +1,4 @@
-"""How commands fail."""
+"""The error with which a command fails."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Aligned columns of plain text. Every cell is shown and none is obeyed; ten thousand rows take no time."""
+"""Prints aligned columns of plain text. It escapes control characters, and is fast enough for ten thousand rows."""
 
 from collections.abc import Collection, Iterable, Sequence
 

@@ -1,4 +1,4 @@
-"""What an app knows: its settings, its store and its tasks."""
+"""The base of an app: its settings, its store and its registered tasks."""
 
 import threading
 import weakref

@@ -21,7 +21,7 @@ class Inbox:
         self._listener: asyncio.Task[None] | None = None
 
     async def wait(self, task_id: str, timeout: float | None, may_be_unsent: Callable[[], bool]) -> bytes | None:
-        """Gives a Result's JSON, ENDED or UNKNOWN; or None if the time is up."""
+        """Returns a Result's JSON, ENDED or UNKNOWN; or None if the time is up."""
         if timeout == 0:
             return await self._store.run(results.wait_for_result(task_id, 0, may_be_unsent))
         future: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()

@@ -17,7 +17,7 @@ Holder = str | None  # the task that a call repeats
 
 
 class Submission(Struct):
-    """One call's messages."""
+    """The messages that one call, bulk call or workflow sends."""
 
     messages: Sequence[Outgoing]
     events: bool
@@ -62,7 +62,10 @@ class Outbox:
         return done
 
     async def wait(self, done: asyncio.Future[Holder]) -> Holder:
-        """A lone caller makes the round trip itself, which saves two turns of the loop. The flusher stands by."""
+        """Waits until the call is sent.
+
+        A lone caller makes the round trip itself, which saves two turns of the loop.
+        """
         is_alone = not self._delivery and len(self._waiting) == 1 and self._waiting[0].done is done
         if is_alone and not self._last_was_shared:  # or others are about to call, and would need a second trip
             self._no_caller_sends.clear()

@@ -1,4 +1,7 @@
-"""Which handler a call comes from, if any. Its calls are part of accepted work, and a full Redis has them wait."""
+"""Finds the handler that is sending a task, if there is one. That handler is the task's parent.
+
+A parent's calls are part of work that was already accepted, so they wait for room when Redis is full.
+"""
 
 from collections.abc import Callable, Iterable
 from typing import Protocol, cast
@@ -26,7 +29,7 @@ def current_parent() -> Parent | None:
 
 
 def tell_parents(parents: Iterable[Parent | None], error: StoreFull) -> bool:
-    """That their calls wait for room. Gives whether any of them still needs that."""
+    """Tells the parents that their calls wait for room. Returns whether any of them is still running."""
     alive = {parent for parent in parents if parent and not parent.is_abandoned}
     for parent in alive:
         parent.note_no_room(error)

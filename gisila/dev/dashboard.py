@@ -9,7 +9,7 @@ from gisila.store import Store
 
 
 def open_dashboard(stack: ExitStack, store: Store, settings: RoseSettings) -> str:
-    """Gives its URL. If the port is taken, as by an earlier queue's, any free one will do."""
+    """Returns the dashboard's URL. If the port is taken, as by an earlier queue's, any free one will do."""
     with suppress(CannotListen):
         return stack.enter_context(serve_rose(store, settings))
     return stack.enter_context(serve_rose(store, replace(settings, port=0)))

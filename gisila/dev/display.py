@@ -1,4 +1,4 @@
-"""What `gisila dev` prints: one line for each thing that happens, with users' text never acting as markup."""
+"""Prints the output of `gisila dev`, one line for each event. Users' text is never treated as markup."""
 
 import json
 import logging

@@ -1,4 +1,4 @@
-"""What the manifests ask for, as it can run on this machine."""
+"""Turns manifests into a plan of the queues, worker processes and schedules to run on this machine."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""A WorkerPool as worker processes."""
+"""Runs a WorkerPool as local worker processes, and restarts any that dies."""
 
 import asyncio
 import os
@@ -112,7 +112,7 @@ class LocalPool:
         elif not self._is_stopping:
             self._display.show("error", self.plan.name, f"a worker {ending} before it was ready")
         if status:
-            await self._free_tasks(process.pid, ending)
+            await self._recover_tasks(process.pid, ending)
         return is_up
 
     def _relay(self, output: IO[str]) -> None:
@@ -127,8 +127,8 @@ class LocalPool:
             return []  # the worker says so itself
         return [each.id for each in workers if (each.identity.pid, each.identity.pool) == (pid, self.plan.name)]
 
-    async def _free_tasks(self, pid: int, ending: str) -> None:
-        """As the operator does, instead of waiting out the lease."""
+    async def _recover_tasks(self, pid: int, ending: str) -> None:
+        """Recovers a dead worker's tasks at once, as the operator does, without waiting for its lease to run out."""
         cause = leases.Cause(f"its worker {ending}", is_crash=not self._is_stopping)
         for worker in await self._leases_of(pid):
             await self._store.run(leases.recover(worker, cause))

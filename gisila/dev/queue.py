@@ -1,4 +1,4 @@
-"""A GisilaQueue on this machine: its pools, its schedules and their beat."""
+"""Runs one GisilaQueue on this machine: its pools, its schedules and their beat."""
 
 import asyncio
 import shlex
@@ -62,7 +62,7 @@ class LocalQueue:
         self._display.show("rose", name, f"the dashboard is at {open_dashboard(self._dashboard, self.store, settings)}")
 
     async def start_pools(self, plan: QueuePlan, is_stale: Callable[[PoolPlan], bool]) -> list[str]:
-        """Replaces the pools that have changed. Gives the names of those that are down."""
+        """Replaces the pools that have changed. Returns the names of those that are down."""
         for name, pool in list(self._pools.items()):
             if pool.plan != plan.pools.get(name) or is_stale(pool.plan) or name in self._broken:
                 self._dismiss(self._pools.pop(name))

@@ -84,7 +84,7 @@ class DevSession:
             await cancel(applying)
 
     async def _next_edit(self) -> set[Path]:
-        """Waits for a save that changes the code or the plans. Gives its files."""
+        """Waits for a save that changes the code or the plans. Returns its files."""
         while True:
             before, plans, code = self._snapshot, self._plans, self._code_paths()
             self._snapshot = await next_change(before, self._watched, code)
@@ -107,7 +107,7 @@ class DevSession:
             self._display.show("error", "", str(error))
 
     async def _start_pools(self, plans: Plans, changed_code: set[Path]) -> list[str]:
-        """Gives the pools that are down."""
+        """Returns the pools that are down."""
 
         def is_stale(pool: PoolPlan) -> bool:
             return any(pool.folder in path.parents for path in changed_code)

@@ -1,4 +1,4 @@
-"""Says what is stuck and why. Each check is named for the fault that it finds."""
+"""Finds what is stuck in a namespace, and says why. Each check is named for the fault that it finds."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -13,7 +13,7 @@ _LEVELS = ("error", "warning", "note")
 
 
 def diagnose(status: Status) -> list[Problem]:
-    """The worst first."""
+    """Returns the problems, the worst first."""
     problems = [*_redis_at_risk(status), *_lost_workers(status)]
     paused_tasks, workers_of = set(status.paused_tasks), defaultdict(list)
     for worker in status.workers:

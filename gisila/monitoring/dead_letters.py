@@ -1,4 +1,7 @@
-"""Dead letters by cause, and in bulk. There may be a million, so Redis counts them and they are read by the page."""
+"""Groups dead letters by cause, and replays or discards them in bulk.
+
+There may be a million, so Redis counts them and this module reads one page at a time.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -35,7 +38,7 @@ class CauseGroup(NamedTuple):
 
 
 class Letters:
-    """Those that were chosen at one moment, newest first. Later ones are never among them."""
+    """The dead letters that matched a selection at one moment, newest first. Later ones are never included."""
 
     def __init__(self, selection: Selection, in_hand: Sequence[DeadSummary], older: Pages) -> None:
         self._selection = selection

@@ -1,4 +1,4 @@
-"""Numbers, times and lists, as people read them."""
+"""Formats numbers, times and lists for people to read."""
 
 import difflib
 from collections.abc import Iterable, Sequence

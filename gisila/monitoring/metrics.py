@@ -1,4 +1,4 @@
-"""A whole namespace, read from Redis at each scrape. Beats serve these, since they run even when no worker does."""
+"""Metrics of a whole namespace, read from Redis at each scrape. Beats serve them, as they run when no worker does."""
 
 from collections.abc import Iterator
 from operator import attrgetter

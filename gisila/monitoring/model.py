@@ -1,4 +1,4 @@
-"""A namespace at one moment. `gisila status --json` prints these as they are."""
+"""The status of a namespace at one moment. `gisila status --json` prints these types as they are."""
 
 from collections import Counter
 from datetime import datetime

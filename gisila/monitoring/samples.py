@@ -29,7 +29,7 @@ class Series(Struct):
     wait: list[float]  # of the oldest waiting task, or the mean of those that ran, whichever is longer
 
 
-class Pace(NamedTuple):
+class Throughput(NamedTuple):
     """Over the last minute."""
 
     runs: int = 0
@@ -66,12 +66,12 @@ def even_series(samples: Sequence[Sample], starts: range, now: int) -> Series:
     return series
 
 
-def last_minute(samples: Sequence[Sample], counters: Counters, now: int) -> Pace:
+def last_minute(samples: Sequence[Sample], counters: Counters, now: int) -> Throughput:
     earlier = next((sample for sample in reversed(samples) if sample.at <= now - 60_000), None)
     if not (earlier := earlier or next(iter(samples), None)):
-        return Pace()
+        return Throughput()
     news = _since(earlier.counters, counters)
-    return Pace(news.runs, news.failed, news.retried)
+    return Throughput(news.runs, news.failed, news.retried)
 
 
 def _since(earlier: Counters, later: Counters) -> Counters:

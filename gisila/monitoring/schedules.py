@@ -1,4 +1,4 @@
-"""Schedules as people look them up: by name or by trouble, with their past and coming runs."""
+"""Looks up schedules by name or by state, and works out their coming runs."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -40,7 +40,7 @@ def condition_of(schedule: ScheduleState, now: int) -> Condition:
 
 
 def read_entries(ids: Sequence[str]) -> Op[dict[str, BeatEntry]]:
-    """Only a resource's definition is in Redis."""
+    """Returns the definitions of resources. Redis does not hold those of entries in code."""
     rows = yield from schedules.read_rows(ids, "beat")
     return {row.id: decode_entry(row.id, row.details[1]) for row in rows if row and row.details[1]}
 
@@ -56,7 +56,7 @@ def coming_runs(schedule: ScheduleState, entry: BeatEntry | None, namespace: str
 
 
 def describe(schedule: ScheduleState, now: int) -> dict[str, Any]:
-    """For JSON."""
+    """Returns the schedule as `gisila schedules --json` prints it."""
     return {
         "name": schedule.name,
         "id": schedule.id,

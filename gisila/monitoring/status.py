@@ -61,7 +61,7 @@ def _queue_statuses(demand: Demand, workers: Sequence[WorkerStatus]) -> Op[list[
     statuses = []
     for name, queue in sorted(queues.items()):
         delayed = [each.header for each in waiting[name].delayed] if name in waiting else []
-        pace = last_minute(recent[name], queue.counters, demand.now)
+        recent_counts = last_minute(recent[name], queue.counters, demand.now)
         statuses.append(
             QueueStatus(
                 name=name,
@@ -73,9 +73,9 @@ def _queue_statuses(demand: Demand, workers: Sequence[WorkerStatus]) -> Op[list[
                 oldest_wait_seconds=queue.oldest_wait / 1000,
                 paused=queue.is_paused,
                 workers=takers[name],
-                runs_last_minute=pace.runs,
-                failures_last_minute=pace.failures,
-                retries_last_minute=pace.retries,
+                runs_last_minute=recent_counts.runs,
+                failures_last_minute=recent_counts.failures,
+                retries_last_minute=recent_counts.retries,
                 unrunnable=next((each.note for each in delayed if each.unknown_since), ""),
             )
         )

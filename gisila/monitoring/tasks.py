@@ -166,7 +166,7 @@ def known_tasks() -> Op[dict[str, PublishedTask]]:
 
 
 def doubt_about_task(name: str) -> Op[str | None]:
-    """Why that name is probably a slip. Before any worker has published its tasks, there is no telling."""
+    """Says why that name is probably a mistake. Returns None if it is known, or if no worker has published tasks."""
     known = yield from known_tasks()
     return f"no worker knows a task named {name!r}{suggestion(name, known)}" if known and name not in known else None
 
@@ -200,6 +200,7 @@ def read_message(text: str | bytes) -> Message | None:
 
 
 def preview(text: str, is_whole: bool) -> Preview:
+    """Sums up a message in one line, even if its text is cut short or is not a message at all."""
     if message := read_message(text) if is_whole else None:
         arguments = shortened(describe_arguments(message), _LONGEST_ARGUMENTS)
         return Preview(message.id, message.task, arguments, message.retries, message.note)

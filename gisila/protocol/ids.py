@@ -1,6 +1,7 @@
-"""Task ids. Ours are 32 hexadecimal digits: random ones first, and then the name of a bucket that about 100 share.
+"""Task ids. Gisila's own are 32 hexadecimal digits: a random part, and then the name of a bucket.
 
-The store keeps a bucket's results together, which is what makes them small: see store/tasks/_buckets.lua.
+About 100 ids share a bucket. The store keeps their results in one hash, which saves memory: see
+store/tasks/_buckets.lua.
 """
 
 import hashlib
@@ -35,14 +36,14 @@ def new_task_id() -> str:
 
 
 def new_task_ids() -> Iterator[str]:
-    """Without end. It asks the system for randomness only once in a hundred ids."""
+    """Yields ids without end. It asks the system for randomness only once in a hundred ids."""
     while True:
         for random, bucket in zip(os.urandom(8 * _BUCKET_SIZE).hex(" ", 8).split(), _plain_buckets, strict=False):
             yield random + bucket
 
 
 def early_task_id() -> str:
-    """For a task whose id is handed out before it is sent. The id says so, and when."""
+    """Returns an id that is handed out before its task is sent. The id records that fact, and the time."""
     return f"{os.urandom(8).hex()}{_tick() % _TICKS:04x}{next(_early_buckets)}"
 
 

@@ -1,4 +1,4 @@
-"""How a worker that is killed tells the operator whose lease is free.
+"""Lets the operator learn the id of a worker that was killed, so that it can recover that worker's tasks at once.
 
 Kubernetes copies one file of a terminated container into the pod's status. A worker keeps its id there while it has a
 lease. At any other time the file is empty, so that Kubernetes reports the end of the log instead.
@@ -21,7 +21,7 @@ def worker_named_in(message: str) -> str | None:
 
 @contextmanager
 def naming_worker(path: Path | None) -> Iterator[Callable[[str], None]]:
-    """Gives the function to call with each new lease's worker id."""
+    """Returns the function to call with each new lease's worker id."""
 
     def write(text: str) -> None:
         try:

@@ -1,6 +1,6 @@
-"""What the store is told to write: a new task, and each way in which a claimed task can end or go back.
+"""What the store is told to write: a new task, or a transition, which ends a claimed task or puts it back.
 
-Values travel as text, because Lua's JSON would round numbers.
+Results travel as JSON text, because Lua would round their numbers if it decoded them.
 """
 
 from typing import Literal, NamedTuple

@@ -1,6 +1,7 @@
-"""A workflow's steps as records. Each says what follows it, and the store advances them: store/tasks/_workflows.lua.
+"""Turns a workflow's steps into records. Each record names what follows it, and store/tasks/_workflows.lua starts that.
 
-A group ends in a built-in task that has the group's id, collects the parts, and carries on as any step would.
+A group ends in a built-in task that has the group's id. That task collects the members' results, and the workflow goes
+on from it as from any step.
 """
 
 from collections.abc import Iterator, Sequence

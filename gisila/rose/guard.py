@@ -1,4 +1,4 @@
-"""What every request passes first: its Host, its password, and for a change its Origin."""
+"""Checks each request's Host and password. For a request that changes something, it also checks the Origin."""
 
 import base64
 import hmac

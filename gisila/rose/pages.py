@@ -1,4 +1,4 @@
-"""Each page reads what its template of the same name shows, beyond the status that all of them have."""
+"""Reads the data for each page. A page has a template of the same name, and every page also gets the status."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, get_args

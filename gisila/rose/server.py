@@ -20,7 +20,7 @@ class CannotListen(GisilaError):
 
 @contextmanager
 def serve_rose(store: Store, settings: RoseSettings) -> Iterator[str]:
-    """Gives its URL. Port 0 is any free one."""
+    """Serves Rose while the context is open, and yields its URL. Port 0 is any free one."""
     is_ipv6 = ":" in settings.host
     try:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET

@@ -1,4 +1,4 @@
-"""What pages and actions work with."""
+"""The state that the dashboard's pages and actions share, and the helpers that read a request."""
 
 from collections.abc import Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar

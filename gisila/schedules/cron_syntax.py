@@ -71,7 +71,7 @@ def normalize(expression: str) -> str:
     return fields
 
 
-def likely_slips(fields: str) -> list[str]:
+def lint_cron(fields: str) -> list[str]:
     """Warnings about a normalized expression that is valid but seldom what its author meant."""
     minute, hour, day, month, weekday = fields.split()
     warnings = []

@@ -1,4 +1,4 @@
-"""The slots of the built-in schedules in epoch milliseconds, cheap enough to work out for thousands of entries."""
+"""Works out the slots of the built-in schedules, in epoch milliseconds, quickly enough for thousands of entries."""
 
 from bisect import bisect_right
 from collections.abc import Sequence

@@ -135,7 +135,7 @@ class CronSchedule(CalendarSchedule):
         return self.is_due(None, moment if moment.tzinfo else moment.replace(tzinfo=self.zone))
 
     def warnings(self) -> list[str]:
-        return cron_syntax.likely_slips(self.fields)
+        return cron_syntax.lint_cron(self.fields)
 
     def __repr__(self) -> str:
         return f"Schedule.cron({self.expression!r}, tz={self.zone.key!r})"

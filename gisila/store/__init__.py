@@ -1,4 +1,7 @@
-"""The only importer of redis. Each module holds the operations on one kind of stored data."""
+"""Reads and writes everything that Gisila keeps in Redis. No other package imports redis.
+
+Each folder holds the operations on one kind of data, with the Python beside the Lua scripts that it calls.
+"""
 
 from gisila.store.request import Op, Script
 from gisila.store.store import Store

@@ -1,4 +1,4 @@
-"""Whose namespace this is, and whether its Redis is set up to keep tasks."""
+"""Claims a namespace for its owner, and reads the Redis settings that decide whether tasks are safe there."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Whether Redis's memory is a risk to tasks, judged from what it tells and from what the namespace holds."""
+"""Judges whether Redis's memory puts tasks at risk, from Redis's INFO and from what the namespace holds."""
 
 from typing import NamedTuple
 
@@ -28,7 +28,7 @@ class Memory(NamedTuple):
 
     @property
     def is_full(self) -> bool:
-        """Or nearly. Results do not count, since they make way."""
+        """Whether Redis is full or nearly so. Results do not count, since they are evicted to make room."""
         if self.is_tight or self.maxmemory:
             return self.is_tight or self.used - self.usage.results >= _NEARLY_FULL * self.maxmemory
         # A capacity that the namespace has since outgrown was that of a smaller Redis.
@@ -36,7 +36,7 @@ class Memory(NamedTuple):
 
     @property
     def are_results_evicted(self) -> bool:
-        """Then the oldest result that is left is about as old as the last one that went."""
+        """Whether results go early. If so, the oldest one left is about as old as the last one evicted."""
         usage = self.usage
         return usage.now - usage.evicted_until <= 2 * (usage.now - (usage.oldest_result or usage.now)) + 60_000
 
@@ -47,7 +47,7 @@ class Memory(NamedTuple):
 
     @property
     def warning(self) -> str | None:
-        """It has no figure that moves, so that a condition which shows it is not rewritten."""
+        """The text holds no changing figure, so that the operator need not rewrite a condition that shows it."""
         policy = self.health.eviction_policy if self.health and self.maxmemory else ""
         if policy.startswith("allkeys"):
             return f"maxmemory-policy is {policy}, so a full Redis deletes queued tasks; use noeviction"

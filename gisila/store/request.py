@@ -1,4 +1,8 @@
-"""Operations are generators that yield requests and do no I/O, so async and sync callers share each one."""
+"""Scripts, requests and operations.
+
+An operation is a generator that yields requests and receives their replies. It does no I/O itself, so async and
+blocking callers share it.
+"""
 
 import hashlib
 import re

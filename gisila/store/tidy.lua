@@ -1,4 +1,4 @@
--- Does a portion of what only time makes necessary. It writes nothing when nothing is due.
+-- Removes one batch of what has expired. It writes nothing when nothing is due.
 -- Reply: 1 if there is more
 --include tasks/_dead
 --include tasks/_staging

@@ -1,4 +1,4 @@
-"""What only time makes necessary: old dead letters, abandoned workflows, unused queues and the routes of the gone."""
+"""Removes what has expired: old dead letters, abandoned workflows, unused queues and the routes of old workers."""
 
 from gisila.store.request import Op, Script
 

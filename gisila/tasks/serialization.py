@@ -1,4 +1,7 @@
-"""Values travel as JSON, and annotations restore them. One that would not come back as it was sent is refused."""
+"""Encodes arguments and results as JSON, and restores their types from the handler's annotations.
+
+A value that would not come back as it was sent is refused.
+"""
 
 import dataclasses
 import reprlib

@@ -1,4 +1,7 @@
-"""Fits a call's arguments to a handler's signature. A stored copy of it lets the operator check a schedule."""
+"""Fits a call's arguments to a handler's signature.
+
+Workers store a copy of each signature in Redis, with which the operator checks the arguments of a schedule.
+"""
 
 import inspect
 import sys
@@ -40,7 +43,10 @@ def stored_signature_of(signature: inspect.Signature) -> StoredSignature:
 
 
 def misfit(task: str, stored_signature: StoredSignature | None, count: int, names: Collection[str]) -> str | None:
-    """Why so many arguments and those keywords do not fit. With no outline, there is no telling."""
+    """Says why that many arguments and those keywords do not fit.
+
+    Returns None if they do, or if no signature is stored.
+    """
     if stored_signature is None:
         return None
     signature = inspect.Signature(

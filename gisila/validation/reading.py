@@ -40,7 +40,7 @@ def _is_too_deep(body: Any) -> bool:
 
 
 def _read_json(text: str) -> list[Document]:
-    """A run of JSON objects, or nothing if the text is anything else."""
+    """Returns the JSON objects that follow one another in the text, or nothing if the text is anything else."""
     decoder = json.JSONDecoder(parse_float=_json_number, parse_int=_json_number, parse_constant=int)
     documents, position, line = [], 0, 1
     while start := _NOT_SPACE.search(text, position):

@@ -1,4 +1,4 @@
-"""Decides what to do with each claimed message. Nearly always that is to start it."""
+"""Decides whether each claimed task starts here. Nearly all do; the rest are returned, postponed or ended."""
 
 import logging
 import time
@@ -33,7 +33,7 @@ class Admission:
         unknown_task_wait: float,
     ) -> None:
         self.is_open = True  # once closed, what arrives goes straight back
-        # A message that was running in two crashes runs alone, so that a third can be blamed on it.
+        # A suspect is a task that was running in two crashes. It runs alone, so that a third can be blamed on it.
         self.suspect: Run | None = None
         self.interrupted: set[str] = set()  # stopped with the worker, and claimed until it hands them back
         self._is_suspect_marked = False
@@ -46,7 +46,7 @@ class Admission:
         self._handlers: dict[str, Handler] = {}
 
     def admit(self, claim: Claim) -> int:
-        """Gives how many messages came."""
+        """Handles every task in a claim, and returns how many there were."""
         known: Container[str] = self._known_ids() if claim.lists_all else self._executor.running
         count = 0
         for queue, batch in claim.batches:
@@ -93,7 +93,7 @@ class Admission:
             self._executor.start(run)
 
     def _screen(self, claimed: Claimed, claim: Claim) -> Handler | None:
-        """The message's handler, unless the message is not to start here."""
+        """Returns the task's handler. If the task must not start here, records why and returns None."""
         message, completer = claimed.message, self._completer
         definition = self._app.lookup(message.task)
         if message.id.encode() in claim.revoked:
@@ -121,7 +121,7 @@ class Admission:
         return None
 
     def _wait_for_newer_worker(self, claimed: Claimed, problem: str, now: int) -> None:
-        """During a rollout, the next image may know what this one does not."""
+        """Postpones a task that this worker cannot run. During a rollout, a newer worker may be able to."""
         since = claimed.message.unknown_since
         wait = format_duration(self._unknown_task_wait)
         if since is None:
@@ -137,7 +137,10 @@ class Admission:
             self._completer.acks.add(transitions.postponed(claimed, problem, since, delay))
 
     def advance_suspect(self) -> None:
-        """Called between exchanges. The mark is stored once all else has ended, and the run starts after that."""
+        """Takes the next step towards running a suspected task alone. The fetcher calls this between exchanges.
+
+        Once all other runs have ended, the worker marks the task as `alone` in Redis, and only then starts it.
+        """
         run, acks = self.suspect, self._completer.acks
         if not run or not acks.is_empty or self._executor.running:
             return

@@ -1,4 +1,7 @@
-"""Handlers whose calls wait for room in a full Redis. Their slots are lent to the tasks that will make it."""
+"""Tracks the handlers that cannot send a task because Redis is full.
+
+While they wait, the fetcher lends their slots to other tasks, since finishing those frees memory.
+"""
 
 import asyncio
 import logging
@@ -23,7 +26,7 @@ class Backpressure:
         self._warned_at = -_WARN_EVERY
 
     def note(self, run: Run, error: StoreFull) -> None:
-        """From any thread."""
+        """Records that one of this run's calls is waiting. Any thread may call it."""
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(self._note, run, error)
 
@@ -35,7 +38,7 @@ class Backpressure:
         return list(self._noted)
 
     def find_parent(self) -> "_AnyOf | None":
-        """For a call from a thread with no context."""
+        """A thread that a handler started has no context, so its calls count as those of every running task."""
         runs = list(self._running.values())
         return _AnyOf(runs) if runs else None
 

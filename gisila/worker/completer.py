@@ -1,4 +1,4 @@
-"""Writes down how each claimed message ended: in the ack buffer, the meters, the log and the events."""
+"""Records how each claimed task ended: in the ack buffer, the meters, the log and the events."""
 
 import logging
 import time
@@ -96,7 +96,7 @@ class Completer:
         self.acks.add(transition)
 
     def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> None:
-        """For a task from which something follows."""
+        """Records a success that the store must follow up, as for a workflow step or a dedupe key."""
         self.acks.add(transitions.succeeded(claimed, value, ttl))
 
     def _revoked(self, claimed: Claimed, error: Failure) -> Transition:

@@ -1,4 +1,4 @@
-"""The loop that trades finished work for new work, one round trip at a time."""
+"""The loop that reports finished tasks and claims new ones. One round trip, called an exchange, does both."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ class _Request(NamedTuple):
 
 
 class Fetcher:
-    """One for each lease."""
+    """Fetches under one lease. A worker that takes a new lease makes a new fetcher."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Fetcher:
         self._interrupting: asyncio.Task[None] | None = None
 
     async def run(self, until_idle: bool) -> None:
-        """Returns when admission has closed and all that was claimed is settled. Raises LeaseLost."""
+        """Returns when admission has closed and every claimed task has been reported. Raises LeaseLost."""
         while True:
             self.progress_at = time.monotonic()
             self._woken.clear()
@@ -88,7 +88,7 @@ class Fetcher:
         return not (has_report or self._executor.running or self._has_work())
 
     def wake(self) -> None:
-        """There is something to report, or a slot is free."""
+        """Tells the loop that there is something to report, or that a slot is free."""
         self._woken.set()
         if self._is_blocked:
             self._is_blocked = False
@@ -105,7 +105,7 @@ class Fetcher:
         self._woken.set()
 
     async def flush(self) -> None:
-        """After `run` was cancelled: settles what has ended, with one attempt at each exchange."""
+        """Reports the tasks that have ended, after `run` was cancelled. It tries each exchange only once."""
         while self._unanswered or not self._acks.is_empty:
             self._admission.admit(await self._ask(self._unanswered or self._request(0, may_claim=False), 0))
 
@@ -120,7 +120,7 @@ class Fetcher:
         return max(0, min(self._settings.concurrency - self._executor.used, MAX_EXCHANGE))
 
     def _lendable(self) -> int:
-        """How many slots can be lent while handlers wait for room."""
+        """Returns how many extra tasks may start while handlers wait for room in a full Redis."""
         waiting = self._executor.backpressure.waiting()
         if not waiting or not self._admission.is_open or self._admission.suspect:
             return 0
@@ -129,7 +129,7 @@ class Fetcher:
         return max(0, min(lent, MAX_EXCHANGE))
 
     def _has_work(self) -> bool:
-        """A handler past its limit is not waited for."""
+        """Whether anything is left to wait for. A thread that is past its time limit does not count."""
         is_running = any(not run.is_abandoned for run in self._executor.running.values())
         is_cancelling = any(run.coroutine or run.on_flags for run in self._executor.running.values())
         return is_running or is_cancelling or bool(self._joins.running or self._admission.suspect)

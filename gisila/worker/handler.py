@@ -1,4 +1,7 @@
-"""Calls one task's handler inside the app's hooks, and says how that went in a form that can cross processes."""
+"""Calls one task's handler inside the app's hooks.
+
+The outcome is the result's JSON or a `RunFailure`, so a child process can send either to its parent.
+"""
 
 import asyncio
 import inspect
@@ -29,7 +32,7 @@ class RunFailure(NamedTuple):
     failure: Failure
     wants_retry: bool = False
     countdown: timedelta | None = None
-    is_crash: bool = False  # cut short from outside, so the handler has not had its say
+    is_crash: bool = False  # the run was cut short from outside, so the handler neither returned nor raised
 
 
 Wait = Callable[[Awaitable[Any]], Any]
@@ -125,6 +128,7 @@ class Handler:
 
 
 def failure_of(error: BaseException) -> Failure:
+    """Builds the failure record of an exception. It leaves out the worker's own frames, and shortens long text."""
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FRAMES)]
     text = "".join(report.format()) if report.stack else ""

@@ -1,4 +1,4 @@
-"""Whether the worker is alive and ready. The probes' thread and the heartbeat call in here."""
+"""Judges whether the worker is alive and ready. The thread that serves probes and the heartbeat both ask."""
 
 import asyncio
 import logging

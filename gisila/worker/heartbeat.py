@@ -1,6 +1,6 @@
-"""The thread that renews the lease, so that a handler which blocks the loop keeps it.
+"""Renews the worker's lease from a thread, so that a handler which blocks the event loop does not lose it.
 
-It also hears of revocations, reports what the worker does, and takes the leases of dead workers.
+The thread also learns of revocations, reports what the worker is doing, and recovers the tasks of dead workers.
 """
 
 import heapq

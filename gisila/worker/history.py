@@ -16,7 +16,8 @@ from gisila.store.tidy import tidy
 from gisila.worker.handler import Outcome
 from gisila.worker.run import Run
 
-# Most runs are pushed out before the heartbeat looks, so they wait undescribed, unless that would hold much memory.
+# Newer runs replace most runs before the heartbeat takes them, so describing a run is left until then.
+# A run that is larger than this is described at once, to free its memory.
 LARGE_BYTES = 32_000
 _LONGEST_MESSAGE = 4000
 _LONGEST_TRACEBACK = 2000
@@ -60,7 +61,7 @@ def describe_run(run: Run, outcome: Outcome, seconds: float, label: str = "succe
 
 
 def write_history(store: Store, worker_id: str, taken: Sequence[Ranked], *, samples_too: bool) -> None:
-    """A full or absent Redis loses history, and nothing else."""
+    """Ignores errors from Redis: if it is full or away, only history is lost."""
     if len(taken) > _MOST_IN_A_REPORT:
         taken = sorted(taken, key=lambda each: each[0])[:_MOST_IN_A_REPORT]
     ended = [each if isinstance(each, Described) else describe_run(*each) for _, each in taken]

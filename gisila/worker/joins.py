@@ -1,4 +1,4 @@
-"""The built-in task that ends a group."""
+"""The built-in task that ends a group by collecting its members' results."""
 
 import asyncio
 
@@ -19,7 +19,7 @@ _TOO_LARGE = Failure(
 
 
 class Joins:
-    """They take no slot and run no hook: all they do is read the store."""
+    """The joins that are under way. A join only reads the store, so it takes no slot and runs no hook."""
 
     def __init__(self, app: Client, store: Store, completer: Completer) -> None:
         self.running: dict[str, asyncio.Task[None]] = {}

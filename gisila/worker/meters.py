@@ -1,4 +1,4 @@
-"""Counts runs as cheaply as it can be done. Other threads read the totals."""
+"""Counts runs, at as little cost to each run as possible. Other threads read the totals."""
 
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
@@ -11,7 +11,7 @@ _RECENT = 20  # between two heartbeats
 
 
 class Meter:
-    """One task in one queue."""
+    """The counts of one task in one queue."""
 
     __slots__ = ("by_duration", "other_outcomes", "recent", "recent_unsuccessful", "seconds", "successes", "waited")
 
@@ -33,7 +33,7 @@ class Meter:
 
 
 def totals_by_queue(meters: Mapping[tuple[str, str], Meter]) -> dict[str, Counter[str]]:
-    """Under the names of the store's Counters, and each task's own for the autoscaler."""
+    """Sums the meters under the field names of the store's `Counters`. The autoscaler also gets them by task."""
     totals: dict[str, Counter[str]] = {}
     for (queue, task), meter in list(meters.items()):
         runs, microseconds = sum(meter.by_duration), int(meter.seconds * 1e6)
@@ -49,7 +49,10 @@ def totals_by_queue(meters: Mapping[tuple[str, str], Meter]) -> dict[str, Counte
 
 
 def take_recent(meters: Mapping[tuple[str, str], Meter]) -> Iterator[Ranked]:
-    """With each run's rank among those of its task, so that a frequent task cannot crowd out a rare one."""
+    """Empties the meters' lists of recent runs.
+
+    Each run comes with its rank among those of its task, so that a frequent task cannot crowd out a rare one.
+    """
     for meter in list(meters.values()):
         for recent in (meter.recent, meter.recent_unsuccessful):
             for rank in range(len(recent)):

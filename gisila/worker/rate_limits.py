@@ -1,4 +1,4 @@
-"""Tells the store how many starts each rate-limited task has left. The store holds back the rest."""
+"""Tells the store how many more times each rate-limited task may start. The store holds back the other calls."""
 
 import time
 from collections.abc import Callable, Iterable

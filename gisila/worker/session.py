@@ -1,4 +1,4 @@
-"""A worker's time in one event loop: its parts, and the leases that it works under, one after another."""
+"""Wires a worker's parts together in one event loop. If the lease is lost, the session takes a new one."""
 
 import asyncio
 import logging
@@ -73,7 +73,10 @@ class Session:
 
     @property
     def has_no_reason_to_stay(self) -> bool:
-        """Stopping, idle and cut off. Kubernetes may wait half a grace period for a namespace whose pod lingers."""
+        """Whether the worker is stopping, holds no task and cannot reach Redis.
+
+        It should then exit at once: Kubernetes may wait half a grace period to delete a namespace whose pod lingers.
+        """
         is_idle = not self.fetcher or self.fetcher.holds_nothing
         return not self.admission.is_open and self.health.store_error is not None and is_idle
 
@@ -185,7 +188,7 @@ class Session:
         self._acks.clear()
 
     def _on_beat(self, error: StoreError | None) -> None:
-        """In the heartbeat's thread."""
+        """Runs in the heartbeat's thread, after each attempt to renew the lease."""
         self.health.warn_if_blocked()
         if isinstance(error, LeaseLost):
             with suppress(RuntimeError):  # the loop has ended

@@ -1,4 +1,4 @@
-"""A worker's options, checked."""
+"""Checks a worker's options, and gives them their defaults."""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict

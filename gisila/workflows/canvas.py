@@ -176,7 +176,7 @@ def _check_size(client: Client, nodes: Nodes) -> None:
 
 
 def _check_hand_overs(client: Client, nodes: Nodes, incoming: set[str]) -> set[str]:
-    """Refuses a step that would get a date, say, as text. Gives the rich types of the last result."""
+    """Refuses a step that would get a date, say, as text. Returns the rich types of the last result."""
     for node in nodes:
         if isinstance(node, Fork):
             incoming = set().union(*(_check_hand_overs(client, members, incoming) for members in node.branches))

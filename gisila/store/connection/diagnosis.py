@@ -1,4 +1,4 @@
-"""What a fault means: whether to try again, and what to tell the user."""
+"""Decides whether a request is worth sending again after an error, and what to tell the user if it is not."""
 
 from redis import exceptions
 

@@ -1,4 +1,4 @@
-"""Which server has the namespace: one that the URL lists, the one that a Cluster names, or the sentinels' master."""
+"""Finds the server that holds the namespace: one that the URL lists, a Cluster's node, or the sentinels' master."""
 
 import time
 from collections.abc import Generator

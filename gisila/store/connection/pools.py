@@ -1,4 +1,4 @@
-"""Connections that make round trips. They are redis-py's own, without the client that resends commands."""
+"""Pools of redis-py's connections. redis-py's client is not used, because it would resend commands by itself."""
 
 import asyncio
 import os

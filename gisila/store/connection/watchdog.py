@@ -1,4 +1,4 @@
-"""Times out round trips that have gone silent. A limit on a whole reply would fail a large one for ever."""
+"""Times out a round trip when it goes silent. A limit on the whole trip would never let a large reply arrive."""
 
 import asyncio
 import types

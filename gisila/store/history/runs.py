@@ -1,4 +1,4 @@
-"""Recent runs, with the arguments that a stored result leaves out. Under load these are a sample."""
+"""Recent runs, with their arguments, which a stored result does not keep. Under load, only a sample is stored."""
 
 from collections.abc import Sequence
 

@@ -2,7 +2,7 @@
 --include schedules/_keys
 local stamp
 
--- Orders changes. It follows the real clock, so it goes on rising after Redis has lost its last writes.
+-- A stamp puts changes in order. It follows the real clock, so it goes on rising after Redis has lost its last writes.
 local function take_stamp()
   if not stamp then
     local time = call('TIME')
@@ -17,7 +17,7 @@ local function mark_changed(id)
   call('ZADD', prefix .. CHANGED, take_stamp(), id)
 end
 
--- Differs after Redis has lost the namespace.
+-- The epoch changes when Redis has lost the namespace's data.
 local function current_epoch()
   local epoch = call('HGET', prefix .. BEAT_META, 'epoch')
   if epoch then return epoch end
@@ -28,7 +28,8 @@ local function current_epoch()
   return epoch
 end
 
--- What a beat knows of its schedules holds for one version.
+-- A beat's cached schedules are valid until this changes: when Redis loses its data, or all resources are suspended
+-- or resumed.
 local function cache_version(scope)
   return current_epoch() .. ' ' .. (scope == 'resources' and call('HGET', prefix .. BEAT_META, 'toggled') or '')
 end

@@ -1,4 +1,4 @@
-"""What a beat does in Redis: hold its lock, learn of edits, and fire."""
+"""A beat's operations: hold its lock, learn of edits, and fire."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -25,8 +25,10 @@ NotFiredReason = Literal["stale", "waiting", "skipped"]
 
 
 class Updates(NamedTuple):
+    """What has changed since the leader last asked."""
+
     now: int
-    cache_version: bytes  # when it changes, all that the beat knows is void
+    cache_version: bytes  # when it changes, the beat must read every schedule again
     stamp: int
     resumed: int  # when the queue-wide suspension last ended
     edited: list[str]
@@ -58,7 +60,7 @@ class Advance(NamedTuple):
 
 
 class FireOptions(NamedTuple):
-    """What must still hold for a batch of firings to be taken, and how."""
+    """What must still hold for a batch of firings to be applied, and how to apply it."""
 
     scope: Scope
     owner: str  # empty if the lock is not in this Redis
@@ -103,12 +105,9 @@ def unregister_others(keep: Container[str]) -> Op[None]:
 
 
 def read_updates(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[Updates]:
-    now, cache_version, stamp, resumed, edited, routed = yield _UPDATES(
-        scope, "" if since is None else since, " ".join(unrouted)
-    )
-    return Updates(
-        now, cache_version, stamp, resumed, [each.decode() for each in edited], [each.decode() for each in routed]
-    )
+    reply = yield _UPDATES(scope, "" if since is None else since, " ".join(unrouted))
+    now, version, stamp, resumed, edited, routed = reply
+    return Updates(now, version, stamp, resumed, list(map(bytes.decode, edited)), list(map(bytes.decode, routed)))
 
 
 def wait_for_edit(scope: Scope, seconds: float) -> Op[None]:

@@ -1,4 +1,4 @@
-"""Finding schedules by how they are doing, without decoding their records."""
+"""Counts schedules, and finds the due and the failing ones, without decoding their records."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,5 @@
--- For each firing whose schedule is still where the beat saw it: enqueues its runs and advances, as one change.
+-- Fires slots. A firing enqueues a schedule's runs and advances its position, as one change. It takes effect only if
+-- the position is still the one that the beat saw, so no slot is fired twice.
 -- ARGV: scope, lock owner (empty: the lock is not kept here), version, the earliest and latest time for these firings,
 --       the queue for tasks with no route (empty: they wait), events (1 or 0), then for each firing:
 --       id, position, new position, next due, last run, route (a queue, or '|' and a task whose published

@@ -1,6 +1,7 @@
-"""Keeping Redis in step with BeatSchedule resources. Names here are those of the resources.
+"""Copies BeatSchedule resources into Redis. A name here is that of a resource.
 
-Every write is fenced by UID and generation, so that neither a stale list nor a deposed operator undoes a newer one.
+Redis checks the UID and generation of every write, so neither a stale list nor an operator that has lost its lease can
+undo a newer write.
 """
 
 from collections.abc import Sequence
@@ -75,7 +76,7 @@ _decode_definition = msgspec.json.Decoder(_Definition).decode
 
 
 def mirror_schedules(resources: Sequence[MirroredEntry]) -> Op[list[ScheduleState | None]]:
-    """Also accepts a new trigger value. Gives each one's state, or None if it was refused as stale."""
+    """Also accepts a new trigger value. Returns each one's state, or None if it was refused as stale."""
     accepted = yield from in_chunks(resources, BATCH, _mirror_first)
     states = yield from read_schedules([resource_id(resource.entry.name) for resource in resources])
     return [state if is_accepted else None for state, is_accepted in zip(states, accepted, strict=True)]

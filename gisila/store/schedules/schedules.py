@@ -1,4 +1,4 @@
-"""Seeing and operating schedules, mirrored or in code. A resource's id is `resource/<name>`."""
+"""Reads, triggers and pauses schedules, both mirrored and in code. A resource's id is `resource/<name>`."""
 
 import difflib
 from collections.abc import Iterator, Sequence
@@ -96,7 +96,7 @@ def schedule_changes(cursor: ChangeCursor | None) -> Op[Changes]:
 
 
 def trigger_schedule(schedule_id: str) -> Op[str]:
-    """Asks the beat for one run, now, even if the schedule is held. Gives the id that the task will have."""
+    """Asks the beat for one run, now, even if the schedule is held. Returns the id that the task will have."""
     task_id = early_task_id()
     reply = yield _TRIGGER(schedule_id, task_id, MAX_PENDING_TRIGGERS)
     if reply == b"unknown":
@@ -107,7 +107,7 @@ def trigger_schedule(schedule_id: str) -> Op[str]:
 
 
 def pause_schedule(schedule_id: str, paused: bool) -> Op[bool]:
-    """Gives whether that changed anything. A pause outlasts edits, and even the schedule's removal."""
+    """Returns whether that changed anything. A pause outlasts edits, and even the schedule's removal."""
     return bool((yield _PAUSE(schedule_id, int(paused))))
 
 

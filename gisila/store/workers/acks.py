@@ -1,4 +1,4 @@
-"""What has happened since the last exchange with the store."""
+"""The ack buffer. It holds the results, transitions and events that the worker has yet to send to the store."""
 
 from collections import deque
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class AckBuffer:
         return {each.id for each in self._transitions}.union(*(each.ids for each in self._successes.values()))
 
     def take(self) -> Finished:
-        """As much as one exchange carries."""
+        """Removes and returns as much as one exchange can carry."""
         if self.is_empty:
             return Finished()
         successes, room, room_in_bytes = [], MAX_EXCHANGE, _MAX_BYTES

@@ -1,6 +1,7 @@
-"""The tasks that each pool's workers know. A WorkerPool's catalog outlives its workers, so it may be at zero.
+"""Catalogs. A catalog lists the tasks that one pool's workers know.
 
-_routes.lua says which catalog counts while there are several.
+A WorkerPool's catalog outlives its workers, so the pool may scale to zero. If a pool has several catalogs during a
+rollout, _routes.lua decides which one counts.
 """
 
 import hashlib
@@ -25,13 +26,13 @@ Catalog = dict[str, KnownTask]
 
 
 def revision_of(pool: str, catalog: Catalog) -> tuple[str, str, bytes]:
-    """Its name, the pool and the catalog, as scripts take them."""
+    """Returns the revision's name, the pool and the catalog's JSON, in the order in which scripts take them."""
     text = msgspec.json.encode(catalog, order="deterministic")
     return hashlib.blake2b(b"%b %b" % (pool.encode(), text), digest_size=12).hexdigest(), pool, text
 
 
 def publish_catalog(pool: str, catalog: Catalog) -> Op[None]:
-    """As if a worker had come and gone."""
+    """Stores a catalog as if a worker had registered with it and then stopped."""
     yield _PUBLISH(*revision_of(pool, catalog))
 
 
@@ -40,5 +41,5 @@ def forget_catalog(pool: str) -> Op[None]:
 
 
 def read_catalogs() -> Op[dict[str, Catalog]]:
-    """By pool. Workers outside any pool are under `local:` and their queues, while they live."""
+    """Returns the catalog of each pool. Live workers outside any pool are listed under `local:` and their queues."""
     return {pool: msgspec.json.decode(text, type=Catalog) for pool, text in pairs((yield _READ("catalogs"))).items()}

@@ -1,4 +1,4 @@
-"""The worker's one round trip: finish a batch and claim the next."""
+"""The exchange: the one round trip in which a worker reports finished tasks and claims new ones."""
 
 import re
 from collections.abc import Sequence
@@ -28,8 +28,8 @@ class ClaimOptions(Struct, omit_defaults=True):
     round_robin: bool = False
     gates: dict[str, Gate] = {}
     events: bool = False
-    lent: int = 0  # further slots, for urgent tasks, while so many handlers wait for room
-    depth: int = 0  # of the deepest of those handlers
+    lent: int = 0  # extra slots for urgent tasks, one for each handler that waits for room in Redis
+    depth: int = 0  # the greatest `depth` among the tasks of those handlers
     stuck: list[str] = []  # their tasks, once one has waited long; those slots then also take other ready tasks
 
 

@@ -1,4 +1,4 @@
-"""Workers and their leases: one each, covering every task that the worker has claimed."""
+"""Workers and their leases. Each worker has one lease, which covers every task that it has claimed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -111,7 +111,10 @@ def recover_expired(worker: str, lease_ms: int, connected_seconds: float) -> Op[
 
 
 def retire(worker: str, milliseconds: int) -> Op[int | None]:
-    """The worker claims nothing for that long; zero takes it back. Gives what it holds, or None if it is gone."""
+    """Stops the worker from claiming for that long; zero lets it claim again.
+
+    Returns how many tasks it holds, or None if it is gone.
+    """
     held: int | None = yield _RETIRE(worker, milliseconds)
     return held
 

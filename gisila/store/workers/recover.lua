@@ -1,4 +1,4 @@
--- Takes a worker's lease, and puts a portion of its tasks back. The worker is forgotten once it holds none.
+-- Ends a worker's lease, and puts one batch of its tasks back. The worker is forgotten once it holds none.
 -- ARGV: worker, only if expired (1 or 0), cause (JSON)
 -- Reply: how many went back, and 1 if there are more
 --include workers/_routes

@@ -1,4 +1,4 @@
-"""The inside of a child process: it imports the app, runs its hooks, and takes one job at a time."""
+"""The code that a child process runs. It imports the app, runs the startup hooks, and takes one job at a time."""
 
 import asyncio
 import contextvars

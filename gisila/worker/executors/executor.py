@@ -1,4 +1,4 @@
-"""Starts runs in the loop, in a thread or in a child process, and sees each one to its end."""
+"""Starts each run in the event loop, in a thread or in a child process, and enforces its time limit."""
 
 import asyncio
 import time
@@ -26,7 +26,7 @@ _CANCELLED = RunFailure(
 
 class Executor:
     def __init__(self, app: Client, completer: Completer, wake: Callable[[], None]) -> None:
-        self.running: dict[str, Run] = {}  # their messages are this worker's to settle
+        self.running: dict[str, Run] = {}  # this worker holds their tasks, and must report how they end
         self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
         self.backpressure = Backpressure(self.running, wake)
         self._app = app
@@ -57,7 +57,7 @@ class Executor:
             self._start_limit(run)
 
     def disown(self, run: Run) -> None:
-        """Its message is no longer ours, so whatever it does from now on is discarded."""
+        """Abandons a run whose task this worker no longer holds. The run's outcome is discarded."""
         del self.running[run.id]
         self._abandon(run)
 

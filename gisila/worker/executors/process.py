@@ -36,7 +36,7 @@ class Child:
         kill_group(self.process.pid)
 
     def end(self, timeout: float = 0) -> int:
-        """Gives the exit code."""
+        """Returns the exit code."""
         self.jobs.close()
         self.process.join(timeout)
         self.kill()
