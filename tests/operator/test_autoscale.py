@@ -7,7 +7,7 @@ from gisila.store import Store
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers import leases
 from gisila.store.workers.catalog import KnownTask, forget_catalog, publish_catalog
-from gisila_operator.controllers.pool.scale_in import DELETION_COST
+from gisila_operator.controllers.pool.remove_pods import DELETION_COST
 from testbed.manifests import manifest
 from testbed.redis_server import RedisServer
 from testbed.waiting import eventually_sync

@@ -5,12 +5,12 @@ import shlex
 
 import pytest
 import redis
-from gisila_operator.settings import OwnImage
 
 from gisila.resources import QueueResource
 from gisila.store import Store
 from gisila.store.connection.endpoint import parse_url
 from gisila.store.migration.migrate import migrate
+from gisila_operator.config import OwnImage
 from gisila_operator.controllers.queue import migration
 from gisila_operator.runtime.conditions import fit_to_show
 from testbed.manifests import manifest
