@@ -160,7 +160,7 @@ async def test_an_idle_beat_asks_redis_the_same_little_however_many_schedules_it
     await beat.tick()
     scripts.clear()
     await beat.tick()
-    assert scripts == ["acquire_lock", "take_pulse"]
+    assert scripts == ["acquire_lock", "read_updates"]
 
 
 async def test_a_beat_that_always_has_something_due_still_takes_in_new_schedules(app):

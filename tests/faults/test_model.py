@@ -334,7 +334,7 @@ class StoreAgainstModel(RuleBasedStateMachine):
                     task.is_dead,
                 )
             else:
-                assert (found.state, found.message) == (model.transitions.get(found.id, "pending"), None)
+                assert (found.state, found.message) == (model.outcomes.get(found.id, "pending"), None)
 
     def _states_of(self, task_id):
         task = self.model.tasks[task_id]
