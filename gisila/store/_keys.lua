@@ -57,6 +57,6 @@ local DEAD_TOTALS = 'dead:totals' -- hash: letters, bytes, and counters that num
 
 local DEBT = 'debt'            -- string: bytes added since Redis was last below maxmemory
 local BUDGET = 'budget'        -- hash: see tasks/_budget.lua
-local GROWTH = 'growth'        -- hash: task -> what its runs have added to the debt; 'until|<task>' -> when that ends
+local GROWTH = 'growth'        -- hash: task -> what its runs have added to the debt; see tasks/_budget.lua
 local EVENTS = 'events'        -- stream
 local OWNER = 'owner'          -- string: the GisilaQueue that this namespace belongs to

@@ -170,10 +170,10 @@ def _redeliver(message: format1.Message, cause: format1.Interruption) -> None:
 
 def _write(token: bytes | str, writes: Sequence[Write], written: int, spent: _Spent) -> Op[None]:
     """Gives up if the token is stale: the caller then reads how far the batch has got."""
-    for portion in _portions(writes[written:]):
-        written += len(portion)
+    for chunk in _chunks(writes[written:]):
+        written += len(chunk)
         new_token, removal = new_id(), encode(spent) if written >= len(writes) else ""
-        request = _WRITE(token, new_token, written, removal, *(part for write in portion for part in write))
+        request = _WRITE(token, new_token, written, removal, *(part for write in chunk for part in write))
         while (reply := (yield request)) == b"evicting":
             pass
         if reply == b"stale":
@@ -181,14 +181,14 @@ def _write(token: bytes | str, writes: Sequence[Write], written: int, spent: _Sp
         token = new_token
 
 
-def _portions(writes: Sequence[Write]) -> Iterator[list[Write]]:
+def _chunks(writes: Sequence[Write]) -> Iterator[list[Write]]:
     """At least one, even if it is empty."""
-    portion: list[Write] = []
+    chunk: list[Write] = []
     size = 0
     for write in writes:
-        if len(portion) >= _MOST_WRITES or size >= _MOST_BYTES:
-            yield portion
-            portion, size = [], 0
-        portion.append(write)
+        if len(chunk) >= _MOST_WRITES or size >= _MOST_BYTES:
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(write)
         size += len(write.rest) + len(write.detail)
-    yield portion
+    yield chunk

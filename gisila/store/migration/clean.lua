@@ -1,4 +1,4 @@
--- Removes a portion of what format 1 has left and nothing refers to.
+-- Removes a chunk of what format 1 has left and nothing refers to.
 -- Reply: 1 if there may be more
 --include migration/_keys
 if step ~= 'clean' then return 0 end

@@ -1,4 +1,4 @@
--- Moves a portion of format 1's workers and queues out of format 2's way, and lists what they hold as sources.
+-- Moves a chunk of format 1's workers and queues out of format 2's way, and lists what they hold as sources.
 -- Reply: 1 if there may be more
 --include migration/_sources
 --include tasks/_push

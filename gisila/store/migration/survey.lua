@@ -1,4 +1,4 @@
--- Looks at a portion of the keys that no index lists.
+-- Looks at a chunk of the keys that no index lists.
 -- ARGV: cursor
 -- Reply: the next cursor, the least that its results take, and the keys of groups and of long chains
 --include migration/_keys

@@ -1,4 +1,4 @@
--- Deals with a portion of the keys that no index lists: converts results, notes open groups, and removes signals.
+-- Deals with a chunk of the keys that no index lists: converts results, notes open groups, and removes signals.
 -- A scan misses keys if Redis restarts under it, so scans are repeated until one finds nothing.
 -- Reply: how many results are converted by now; or nil if this step is not due
 --include migration/_keys

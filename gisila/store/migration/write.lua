@@ -1,7 +1,7 @@
--- Writes a portion of the records that a batch becomes. The last portion also removes the batch from its source.
+-- Writes a chunk of the records that a batch becomes. The last chunk also removes the batch from its source.
 -- Every write changes the token. So a resend does nothing, and neither does a migration that another has overtaken.
 -- ARGV: token, new token, how many of the batch's records are written after this, what to remove (JSON of a Spent;
---       empty unless this portion is the last), then for each record: action, id, header, rest, detail
+--       empty unless this chunk is the last), then for each record: action, id, header, rest, detail
 -- Reply: 'written', 'stale', or 'evicting' to be asked again
 --include migration/_sources
 --include tasks/_dead

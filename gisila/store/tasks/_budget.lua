@@ -6,10 +6,14 @@
 --   from 1    a handler sends only when all that went before it in the urgent lane has started
 --   from 2    tasks whose runs have added to the debt are held back, and others pass: see workers/_throttle.lua
 --   from 3    handlers wait to send
+--   from 4    those tasks are held back even if nothing else can start
 -- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; tight;
 -- and workflows, the bytes of the results that they keep.
-local debt, allowance = 0, nil
-local spares_results, last_due -- a caller needs some that would have gone; the time of this script's last delay
+local LEAST_ALLOWANCE = 96 * 1024
+local debt, known_allowance = 0, nil
+local spares_results -- a caller needs some that would have gone
+local last_due -- when the last delay that this script has added ends
+local repays_itself -- what this script has last added is freed only by more runs of the same task
 
 -- Negative for what is freed.
 local function grow(bytes)
@@ -21,10 +25,27 @@ local function charge(task, bytes)
   if not is_tight then return end
   local key = prefix .. GROWTH
   if call('HINCRBY', key, task, string.format('%.0f', bytes)) <= 0 then
-    call('HDEL', key, task, 'until|' .. task)
+    call('HDEL', key, task, 'until|' .. task, 'itself|' .. task)
+  elseif repays_itself then
+    call('HSET', key, 'itself|' .. task, 1)
   elseif last_due and last_due > tonumber(call('HGET', key, 'until|' .. task) or 0) then
     call('HSET', key, 'until|' .. task, string.format('%.0f', last_due))
   end
+end
+
+-- For a full Redis, where every script would otherwise measure it anew.
+local function recent_usage()
+  local usage, measured_at = unpack(call('HMGET', prefix .. BUDGET, 'usage', 'measured_at'))
+  if usage and math.abs(real_now() - measured_at) < 1000 then return usage end
+  --include tasks/_usage
+  usage = measure_usage()
+  call('HSET', prefix .. BUDGET, 'usage', usage, 'measured_at', real_now())
+  return usage
+end
+
+local function allowance()
+  known_allowance = known_allowance or math.max(LEAST_ALLOWANCE, cjson.decode(recent_usage()).total / 64)
+  return known_allowance
 end
 
 -- Must be a script's first write. Gives whether `bytes` fit; if not, and memory is not tight, another call frees more.
@@ -49,21 +70,8 @@ local function make_room(bytes)
   return freed >= wanted
 end
 
--- For a full Redis, where every script would otherwise measure it anew.
-local function recent_usage()
-  local usage, measured_at = unpack(call('HMGET', prefix .. BUDGET, 'usage', 'measured_at'))
-  if usage and math.abs(real_now() - measured_at) < 1000 then return usage end
-  --include tasks/_usage
-  usage = measure_usage()
-  call('HSET', prefix .. BUDGET, 'usage', usage, 'measured_at', real_now())
-  return usage
-end
-
 local function owes(allowances)
-  local LEAST = 96 * 1024
-  if not is_tight or debt < allowances * LEAST then return false end
-  allowance = allowance or math.max(LEAST, cjson.decode(recent_usage()).total / 64)
-  return debt >= allowances * allowance
+  return is_tight and debt >= allowances * LEAST_ALLOWANCE and debt >= allowances * allowance()
 end
 
 local function refusal()

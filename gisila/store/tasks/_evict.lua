@@ -16,13 +16,16 @@ end
 local function thin_out(bucket, cutoff, wanted)
   local key, anyone_waits = prefix .. BUCKET .. bucket, call('EXISTS', prefix .. WAITING) == 1
   local has_parent = wanted > 0 and has_running_parent(bucket)
-  if has_parent and call('EXISTS', prefix .. LARGE_VALUES) == 0 then
+  -- It may never ask, so once results take an allowance, it has a second in which to do that.
+  local is_brief = has_parent and cjson.decode(recent_usage()).results > allowance()
+  if has_parent and not is_brief and call('EXISTS', prefix .. LARGE_VALUES) == 0 then
     call('ZADD', prefix .. BUCKET_AGES, 'XX', real_now() + SPARED_FOR, bucket)
     return 0, 10, true
   end
   local flat, results = call('HGETALL', key), {}
   local function is_needed(result)
-    if has_parent and (result.apart or 0) <= LARGE_VALUE then return true end
+    local is_late = is_brief and result.at < real_now() - 1000
+    if has_parent and not is_late and (result.apart or 0) <= LARGE_VALUE then return true end
     return anyone_waits and call('HEXISTS', waiters_key(result.field, bucket), result.field) == 1
   end
   for i = 1, #flat, 2 do
@@ -50,7 +53,7 @@ local function thin_out(bucket, cutoff, wanted)
     call('HSET', prefix .. BUDGET, 'evicted_until', string.format('%.0f', newest_evicted))
   end
   if #fields < #results then
-    call('ZADD', prefix .. BUCKET_AGES, 'XX', oldest_left or real_now(), bucket)
+    call('ZADD', prefix .. BUCKET_AGES, 'XX', oldest_left or real_now() + (has_parent and SPARED_FOR or 0), bucket)
   else
     call('ZREM', prefix .. BUCKET_AGES, bucket)
     call('ZREM', prefix .. BUCKET_EXPIRIES, bucket)

@@ -1,5 +1,5 @@
 -- A workflow that is too large for one script is stored in batches, with every step waiting. One write then decides
--- whether it starts or is dropped, and anyone may carry that out, a portion at a time.
+-- whether it starts or is dropped, and anyone may carry that out, a chunk at a time.
 --include history/_events
 --include tasks/_workflows
 -- Gives whether there is more to do.

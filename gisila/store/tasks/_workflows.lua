@@ -55,6 +55,7 @@ local function advance(task, value)
     local follower = load(id)
     local state = follower and follower.header.s
     if state == IS_WAITING or state == IS_BLOCKED then
+      repays_itself = header.group
       if not header.group or add_part(follower, string.format('%.0f', header.index or 0), value) then
         start(follower, value, header.q, is_tight, header.depth, header.fork)
       end

@@ -1,4 +1,4 @@
--- Revokes a portion of what waits in a queue, straight from where it waits.
+-- Revokes a chunk of what waits in a queue, straight from where it waits.
 -- ARGV: request, queue, the most to revoke
 -- Reply: how many; or -1 if nothing is left
 --include _receipt

@@ -79,9 +79,9 @@ def wait_for_result(
     inbox, wait = new_inbox(), 0.0
     deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
     while True:
-        is_patient = may_be_unsent()  # before the look, since it may be sent just after
+        may_arrive = may_be_unsent()  # before the look, since it may be sent just after
         outcome = (yield from watch(inbox, [task_id], wait)).get(task_id)
-        if outcome and not (outcome == UNKNOWN and is_patient):
+        if outcome and not (outcome == UNKNOWN and may_arrive):
             return outcome
         wait = min(WATCH_SECONDS, deadline - time.monotonic())
         if wait <= 0:

@@ -45,7 +45,9 @@ class Usage(Struct):
         others = "Most of its memory is not this namespace's: free it there, or give Redis more"
         if self.total < 1 << 19:
             return others
-        if self.dead > self.tasks:
+        if self.results > self.dead + self.tasks:
+            own = "Results make way once the callers that wait for them have read them"
+        elif self.dead > self.tasks:
             own = "`gisila dead replay --all` or `gisila dead discard --all` frees the dead letters"
         else:
             own = f"Workers free it as they drain the queues, or `gisila purge {self.largest_queue or 'QUEUE'}` at once"

@@ -158,6 +158,10 @@ local function claim_tasks(claim)
     --include workers/_throttle
     claim.throttled = throttled_tasks(claim, any_urgent)
   end
+  -- Now and then the backlog goes first, or tasks that keep sending themselves would never let it free the memory.
+  if any_urgent and is_tight and now() % 4 == 0 then
+    for _, queue in ipairs(queues) do claim.want = claim.want - take_from(claim, queue, claim.want) end
+  end
   if any_urgent then take_urgent(claim, queues) end
   if claim.round_robin then
     for i, queue in ipairs(queues) do

@@ -8,9 +8,13 @@ local function throttled_tasks(claim, any_urgent)
   end
   local flat = owes(2) and call('HGETALL', prefix .. GROWTH) or {}
   for i = 1, #flat, 2 do
-    if not string.find(flat[i], '|', 1, true) and tonumber(flat[i + 1]) >= LEAST_GROWTH then
-      local repaid_by = tonumber(call('HGET', prefix .. GROWTH, 'until|' .. flat[i]) or 0)
-      throttled[flat[i]] = (any_urgent or spares_results or repaid_by > now()) and 'held' or 'last'
+    local task = flat[i]
+    if not string.find(task, '|', 1, true) and tonumber(flat[i + 1]) >= LEAST_GROWTH then
+      local repaid_by, itself = unpack(call('HMGET', prefix .. GROWTH, 'until|' .. task, 'itself|' .. task))
+      local is_repayment_pending = any_urgent or spares_results or tonumber(repaid_by or 0) > now()
+      -- A group is freed by its last member, and a limit's lane may hold the very steps that make up the debt.
+      local is_past_ceiling = owes(4) and not itself and not claim.gates[task]
+      throttled[task] = (is_repayment_pending or is_past_ceiling) and 'held' or 'last'
     end
   end
   return next(throttled) and throttled

@@ -28,7 +28,7 @@ local function apply(worker, transition)
   end
   local task, before = unclaim(worker, queue, id), debt
   if not task then return end
-  last_due = nil
+  last_due, repays_itself = nil, nil
   change(task, transition.changes)
   if transition.refund then call('ZREM', prefix .. RATE .. task.header.task, id) end
   if to == 'success' then

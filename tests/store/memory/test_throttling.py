@@ -1,6 +1,7 @@
 """Tasks that add to a full Redis wait, and never keep those that would free it from running."""
 
 import asyncio
+import logging
 from collections import Counter
 
 import pytest
@@ -69,6 +70,50 @@ async def test_handlers_that_wait_for_room_lend_their_slots_to_the_backlog(small
     has_run = backlog()
     async with running(small.app, concurrency=4):
         await eventually(lambda: has_run() and len(ended) == count, timeout=60)
+    small.assert_within_budget()
+
+
+@pytest.mark.parametrize("trouble", ["is limited", "retries", "fails"])
+async def test_a_step_with_a_large_result_waits_while_the_next_step_is_stuck(small, trouble, caplog):
+    caplog.set_level(logging.CRITICAL, "gisila.worker")
+    fetch = small.app.task("fetch", lambda: "x" * 20_000, results=False)
+    options = {"is limited": {"rate_limit": "1/h"}, "retries": {"max_retries": 1, "auto_retry": True}, "fails": {}}
+    store = small.app.task("store", lambda text: 1 / 0, retry_backoff=600, **options[trouble])
+    await asyncio.gather(*((fetch.sig() | store.sig()).apply() for _ in range(1000)))
+    async with running(small.app, concurrency=4):
+        await eventually(lambda: small.demand().held.get("fetch") and not small.demand().ready, timeout=60)
+        await asyncio.sleep(1)
+    assert small.demand().held["fetch"] > 500
+    small.assert_within_budget()
+
+
+async def test_tasks_that_send_themselves_again_do_not_starve_the_backlog(small, backlog):
+    @small.app.task("poll")
+    async def poll():
+        await asyncio.sleep(0.01)
+        await poll.delay()
+
+    await poll.delay_many([()] * 40)
+    has_run = backlog()
+    async with running(small.app):
+        await eventually(has_run, timeout=60)
+
+
+async def test_results_that_a_running_handler_never_reads_make_way(small):
+    app, ran = small.app, []
+
+    @app.task("fetch")
+    async def fetch():
+        ran.append(1)
+        return "x" * 4000
+
+    @app.task("dispatch")
+    async def dispatch():
+        await fetch.delay_many([()] * 4000)
+        await eventually(lambda: len(ran) == 4000, timeout=30)
+
+    async with running(app):
+        await (await dispatch.delay()).get(40)
     small.assert_within_budget()
 
 
