@@ -152,9 +152,9 @@ class DemandWatcher:
         now, expired = time.monotonic(), [worker for worker in workers if worker.is_expired]
         followed.expired_at = {worker.id: followed.expired_at.get(worker.id, now) for worker in expired}
         for worker in expired:
-            if connected_for >= worker.lease / 1000 and now - followed.expired_at[worker.id] >= _LAST_CHANCE:
+            if now - followed.expired_at[worker.id] >= _LAST_CHANCE:
                 self._lease.check()
-                await store.run(leases.recover(worker.id, leases.expiry_of(worker.id), only_if_expired=True))
+                await store.run(leases.recover_expired(worker.id, worker.lease, connected_for))
 
 
 def _what_is_measured(pools: list[Pool]) -> list[object]:

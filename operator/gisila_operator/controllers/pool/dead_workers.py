@@ -31,6 +31,6 @@ async def free_dead_workers(store: Store, lease: Lease, pods: Iterable[Object], 
     freed.intersection_update(dead)
     for worker in dead.keys() - freed:
         lease.check()
-        if count := await store.run(leases.recover(worker, dead[worker], only_if_expired=False)):
+        if count := await store.run(leases.recover(worker, dead[worker])):
             log.info("Freed %d tasks of worker %s: %s", count, worker, dead[worker].note)
         freed.add(worker)
