@@ -1,4 +1,5 @@
 # The operator's image. Beat pods run it too.
+# It uses Python 3.13, the only base image that the end-to-end tests' cluster has.
 FROM python:3.13-slim AS build
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /source

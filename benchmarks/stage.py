@@ -17,7 +17,7 @@ from benchmarks.systems.base import URL, System
 
 _LOG = Path(FOLDER, "log")
 _POLL_SECONDS = 0.001
-_PATIENCE_SECONDS = 300
+_TIMEOUT_SECONDS = 300
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
@@ -53,9 +53,9 @@ class Stage(ExitStack):
 
     def wait_until(self, condition: Callable[[], object]) -> float:
         """Gives the time at which it held."""
-        deadline = time.time() + _PATIENCE_SECONDS
+        deadline = time.time() + _TIMEOUT_SECONDS
         while not condition():
-            check(time.time() < deadline, f"the work was not done in {_PATIENCE_SECONDS} s")
+            check(time.time() < deadline, f"the work was not done in {_TIMEOUT_SECONDS} s")
             check(all(process.poll() is None for process in self._processes), "a process exited")
             time.sleep(_POLL_SECONDS)
         return time.time()

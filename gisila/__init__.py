@@ -28,6 +28,7 @@ _MODULES = {
         "NewerFormat",
         "NotConfigured",
         "ResultExpired",
+        "ResultNotKept",
         "ResultTimeout",
         "RetryTask",
         "StoreDenied",

@@ -11,14 +11,14 @@ from typing import Protocol
 from gisila.terminal import hide_passwords
 
 
-class RunningTask(Protocol):
+class LoggedTask(Protocol):
     @property
     def id(self) -> str: ...
     @property
     def task(self) -> str: ...
 
 
-running_task: ContextVar[RunningTask | None] = ContextVar("gisila_running_task", default=None)
+running_task: ContextVar[LoggedTask | None] = ContextVar("gisila_running_task", default=None)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 

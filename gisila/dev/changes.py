@@ -6,6 +6,7 @@ nothing was watching, as during start-up.
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import AsyncGenerator, Collection, Iterable, Iterator
 from contextlib import aclosing, suppress
@@ -15,8 +16,10 @@ from watchfiles import Change, awatch
 
 from gisila.validation.files import MANIFEST_SUFFIXES, walk_project
 
+_SURROGATE = re.compile("[\udc80-\udcff]")
 _REST_MS = 250  # an editor empties a file before it writes it
 _LOOK_ANYWAY_SECONDS = 5  # network disks and the targets of symbolic links send no events
+_REST_FACTOR = 20  # so that looking at a large project takes at most 5% of a core
 
 logging.getLogger("watchfiles").setLevel(logging.WARNING)  # it logs every event
 
@@ -37,17 +40,20 @@ async def next_change(before: Snapshot, manifests: Collection[Path], code: Colle
     """Waits until some file differs from `before` and is the same in two snapshots in a row."""
     previous, paths = before, [*manifests, *code]
     while True:
-        folders, look_at = _folders(paths), 0.0
+        folders, look_at, is_due = _folders(paths), 0.0, True
         async with aclosing(_watch(folders)) as batches:
             async for events in batches:
-                if previous == before and time.monotonic() < look_at and not _may_matter(events, before):
+                is_due |= time.monotonic() > look_at + _LOOK_ANYWAY_SECONDS or _may_matter(events, folders)
+                if not is_due or time.monotonic() < look_at:
                     continue
+                started = time.thread_time()
                 snapshot = take_snapshot(manifests, code)
                 if differences(before, snapshot) - differences(previous, snapshot):
                     return snapshot
-                previous, look_at = snapshot, time.monotonic() + _LOOK_ANYWAY_SECONDS
-                if _folders(paths) != folders:
+                previous, is_due = snapshot, snapshot != before
+                if not is_due and _folders(paths) != folders:
                     break
+                look_at = time.monotonic() + _REST_FACTOR * (time.thread_time() - started)
 
 
 def differences(one: Snapshot, other: Snapshot) -> set[Path]:
@@ -56,10 +62,12 @@ def differences(one: Snapshot, other: Snapshot) -> set[Path]:
 
 async def _watch(folders: Collection[Path]) -> AsyncGenerator[Events, None]:
     """Yields the events of each quarter of a second, even if there were none."""
-    for must_poll in (None, True):
-        with suppress(OSError):  # the system has no watches left, or a folder has gone since it was listed
+    # watchfiles can neither watch nor report a name that is not UTF-8.
+    watchable = [folder for folder in folders if not _SURROGATE.search(str(folder))]
+    for must_poll in (None, True) if watchable else ():
+        try:
             batches = awatch(
-                *folders,
+                *watchable,
                 recursive=False,  # or it would also watch every folder of a virtual environment
                 watch_filter=None,
                 debounce=_REST_MS,
@@ -72,13 +80,18 @@ async def _watch(folders: Collection[Path]) -> AsyncGenerator[Events, None]:
             async with aclosing(batches):
                 async for events in batches:
                     yield events
+        except OSError:  # the system has no watches left, or a folder has gone since it was listed
+            continue
+        except (RuntimeError, ExceptionGroup):  # an event had such a name; watchfiles may wrap the error
+            break
     await asyncio.sleep(_REST_MS / 1000)  # the caller lists the folders again
     yield set()
 
 
-def _may_matter(events: Events, known: Snapshot) -> bool:
-    """A write to a file that is neither a manifest nor a module, such as a log, does not."""
-    return any(change != Change.modified or Path(path) in known for change, path in events)
+def _may_matter(events: Events, folders: Collection[Path]) -> bool:
+    """A file that is neither a manifest nor a module, such as a log or SQLite's journal, does not."""
+    paths = [Path(path) for _, path in events]
+    return any(path.suffix.lower() in (".py", *MANIFEST_SUFFIXES) or path in folders or path.is_dir() for path in paths)
 
 
 def _folders(paths: Iterable[Path]) -> set[Path]:

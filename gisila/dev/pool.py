@@ -129,6 +129,6 @@ class LocalPool:
 
     async def _recover_tasks(self, pid: int, ending: str) -> None:
         """Recovers a dead worker's tasks at once, as the operator does, without waiting for its lease to run out."""
-        cause = leases.Cause(f"its worker {ending}", is_crash=not self._is_stopping)
+        cause = leases.RecoveryCause(f"its worker {ending}", is_crash=not self._is_stopping)
         for worker in await self._leases_of(pid):
             await self._store.run(leases.recover(worker, cause))

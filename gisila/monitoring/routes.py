@@ -10,10 +10,8 @@ from functools import cached_property
 from typing import Literal
 
 from gisila.resources.schedule import ScheduleSpec
-from gisila.store.workers.catalog import Catalog
+from gisila.store.workers.catalog import LOCAL, Catalog
 from gisila.tasks.signature import misfit
-
-LOCAL = "local:"  # workers outside any pool publish their tasks under this and their queues
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from gisila.store import Op
 from gisila.store.history import runs
 from gisila.store.tasks import dead, results
 from gisila.store.workers import catalog, leases
+from gisila.store.workers.catalog import LOCAL
 
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
 # Not "failed": that leaves a dead letter, so without one the task may have been replayed since.
@@ -161,7 +162,7 @@ def known_tasks() -> Op[dict[str, PublishedTask]]:
     for pool, known in sorted((yield from catalog.read_catalogs()).items()):
         for name, task in known.items():
             pools = tasks.setdefault(name, PublishedTask(task.queue, [])).pools
-            pools += [] if pool.startswith("local:") else [pool]
+            pools += [] if pool.startswith(LOCAL) else [pool]
     return dict(sorted(tasks.items()))
 
 
@@ -184,7 +185,7 @@ def _parse(text: str, kind: type, rule: str) -> Any:
         raise ArgumentError(f"{rule}: {error}") from None
 
 
-class Preview(NamedTuple):
+class MessagePreview(NamedTuple):
     id: str  # empty if it is malformed
     task: str
     arguments: str
@@ -199,14 +200,14 @@ def read_message(text: str | bytes) -> Message | None:
         return None
 
 
-def preview(text: str, is_whole: bool) -> Preview:
+def preview(text: str, is_whole: bool) -> MessagePreview:
     """Sums up a message in one line, even if its text is cut short or is not a message at all."""
     if message := read_message(text) if is_whole else None:
         arguments = shortened(describe_arguments(message), _LONGEST_ARGUMENTS)
-        return Preview(message.id, message.task, arguments, message.retries, message.note)
+        return MessagePreview(message.id, message.task, arguments, message.retries, message.note)
     if head := _HEAD.match(text):
-        return Preview(head[1], head[2], shortened(text[head.end() :], _LONGEST_ARGUMENTS))
-    return Preview("", "", shortened(text, _LONGEST_ARGUMENTS))
+        return MessagePreview(head[1], head[2], shortened(text[head.end() :], _LONGEST_ARGUMENTS))
+    return MessagePreview("", "", shortened(text, _LONGEST_ARGUMENTS))
 
 
 def describe_arguments(message: Message) -> str:

@@ -12,7 +12,7 @@ class Ownership(NamedTuple):
     was_unowned: bool  # a first claim, or Redis came back empty
 
 
-class Health(NamedTuple):
+class RedisHealth(NamedTuple):
     version: str
     used_memory: int
     maxmemory: int  # zero: no limit
@@ -25,11 +25,11 @@ def claim_namespace(claimant: str, *, take_over: bool = False) -> Op[Ownership]:
     return Ownership(owner.decode(), bool(was_unowned))
 
 
-def read_health() -> Op[Health]:
+def read_health() -> Op[RedisHealth]:
     """From INFO, since managed services deny CONFIG. Raises StoreDenied if the user may not run INFO either."""
     text = (yield Request(None, ["INFO"])).decode()
     info = dict(line.split(":", 1) for line in text.splitlines() if ":" in line)
-    return Health(
+    return RedisHealth(
         version=info.get("redis_version", ""),
         used_memory=int(info.get("used_memory", 0)),
         maxmemory=int(info.get("maxmemory", 0)),

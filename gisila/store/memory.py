@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gisila.errors import StoreError, StoreUnavailable
-from gisila.store.health import Health, read_health
+from gisila.store.health import RedisHealth, read_health
 from gisila.store.request import Op
 from gisila.store.tasks.usage import Usage, read_usage
 
@@ -14,7 +14,7 @@ _DEAD_BYTES_WITHOUT_LIMIT = 64 << 20
 
 class Memory(NamedTuple):
     usage: Usage
-    health: Health | None  # None if Redis will not answer INFO
+    health: RedisHealth | None  # None if Redis will not answer INFO
     capacity: int
     is_tight: bool
 

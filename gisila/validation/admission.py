@@ -23,13 +23,13 @@ _FROM_CRON_JOB = {"schedule": "cron"}  # a field whose name here looks nothing l
 
 
 @dataclass
-class Admission:
+class ApiAdmission:
     resource: Resource | None = None  # None when there are errors
     errors: list[tuple[Location, str]] = field(default_factory=list)
     warnings: list[tuple[Location, str]] = field(default_factory=list)
 
 
-def admit(model: type[Resource], body: dict[str, Any]) -> Admission:
+def admit(model: type[Resource], body: dict[str, Any]) -> ApiAdmission:
     checker = _Checker()
     metadata = body.get("metadata") or {}
     checker.errors += metadata_errors(metadata)
@@ -42,10 +42,10 @@ def admit(model: type[Resource], body: dict[str, Any]) -> Admission:
     checker.refuse_unknown(body, ["apiVersion", "kind", *root.fields], ())
     admitted = {"metadata": kept, **checker.fields(root, body, (), ["spec"])}  # a manifest's status is dropped
     if checker.errors:
-        return Admission(None, checker.errors, checker.warnings)
+        return ApiAdmission(None, checker.errors, checker.warnings)
     resource = model.from_object(admitted)
     checker.apply(root.rules, resource, ())
-    return Admission(None if checker.errors else resource, checker.errors, checker.warnings)
+    return ApiAdmission(None if checker.errors else resource, checker.errors, checker.warnings)
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

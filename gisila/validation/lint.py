@@ -14,9 +14,9 @@ def lint(manifests: Manifests) -> Iterator[Finding]:
     yield from _surprising_yaml(manifests)
     yield from _duplicates(manifests)
     for schedule in manifests.of_kind(ScheduleResource):
-        yield from _schedule_slips(schedule)
+        yield from _lint_schedule(schedule)
     for pool in manifests.of_kind(PoolResource):
-        yield from _pool_slips(pool)
+        yield from _lint_pool(pool)
     if not manifests.errors:  # what seems to be missing may only be invalid
         yield from _unknown_queues(manifests)
         yield from _unconsumed_queues(manifests)
@@ -41,7 +41,7 @@ def _duplicates(manifests: Manifests) -> Iterator[Finding]:
             yield manifest.warning(("metadata", "name"), f"replaces the one at {first[key].place}")
 
 
-def _schedule_slips(manifest: Manifest[ScheduleResource]) -> Iterator[Finding]:
+def _lint_schedule(manifest: Manifest[ScheduleResource]) -> Iterator[Finding]:
     spec = manifest.resource.spec
     for warning in manifest.resource.entry().warnings():
         yield manifest.warning(("spec", spec.form), warning)
@@ -65,7 +65,7 @@ def _null_keys(value: Any, location: Location) -> Iterator[Location]:
             yield from [(*location, key)] if item is None else _null_keys(item, (*location, key))
 
 
-def _pool_slips(manifest: Manifest[PoolResource]) -> Iterator[Finding]:
+def _lint_pool(manifest: Manifest[PoolResource]) -> Iterator[Finding]:
     # Not when it is the default, which `kubectl get` writes out.
     if manifest.resource.spec.autoscale and manifest.resource.spec.replicas != 1:
         yield manifest.warning(("spec", "replicas"), "is unused while autoscale is set")

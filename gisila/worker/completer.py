@@ -64,7 +64,7 @@ class Completer:
                 self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
                 self.acks.add(transitions.crashed(claimed, failure.message))
                 return describe_run(run, outcome, seconds, "interrupted")
-            case retry.Retry(delay, wait_ms):
+            case retry.PlannedRetry(delay, wait_ms):
                 text = f"retry {run.retries + 1} of {run.max_retries} in {format_duration(delay)}: {failure}"
                 self._log(logging.WARNING, claimed, text)
                 self.acks.add(transitions.retried(claimed, failure, wait_ms))

@@ -13,7 +13,7 @@ class Redeliver(NamedTuple):
     """The task runs again at once, and that does not count as a retry."""
 
 
-class Retry(NamedTuple):
+class PlannedRetry(NamedTuple):
     delay: timedelta  # what the handler or the task's backoff asks for
     wait_ms: int  # the delay, cut short if the task expires before its end
 
@@ -25,7 +25,7 @@ class GiveUp(NamedTuple):
     failure: Failure
 
 
-def decide(run: Run, outcome: RunFailure, now: int) -> Redeliver | Retry | GiveUp:
+def decide(run: Run, outcome: RunFailure, now: int) -> Redeliver | PlannedRetry | GiveUp:
     if outcome.is_crash and run.definition.redeliver and not run.message.crashes:
         return Redeliver()
     if will_retry(run, outcome):
@@ -33,7 +33,7 @@ def decide(run: Run, outcome: RunFailure, now: int) -> Redeliver | Retry | GiveU
         wait_ms = to_milliseconds(delay)
         if (expiry := run.message.expiry) is not None:  # a longer wait would only keep its dedupe key held
             wait_ms = min(wait_ms, max(0, expiry - now) + 1)
-        return Retry(delay, wait_ms)
+        return PlannedRetry(delay, wait_ms)
     failure = outcome.failure
     if failure.type == "RetryTask":
         message = f"{failure.message}, but none is left (max_retries is {run.max_retries})"

@@ -100,7 +100,7 @@ class Session:
     async def hand_back(self) -> None:
         await self._flush()
         if (worker_id := await self._end_lease()) and not self._leaves_silently:
-            cause = leases.Cause("its worker stopped before it had finished", is_crash=False)
+            cause = leases.RecoveryCause("its worker stopped before it had finished", is_crash=False)
             try:
                 await self._announce("worker_offline", worker_id)
                 if count := await self._store.run(leases.recover(worker_id, cause)):

@@ -106,7 +106,7 @@ def test_every_error_is_reported_and_valid_schedules_are_still_shown(validate):
         ([manifest("WorkerPool", replicas=3, autoscale={"maxReplicas": 5})], "unused while autoscale"),
     ],
 )
-def test_a_likely_slip_warns_and_fails_only_when_strict(validate, content, words):
+def test_a_likely_mistake_warns_and_fails_only_when_strict(validate, content, words):
     status, _, (finding,) = validate({"a.yaml": content})
     assert status == 0
     assert ": warning: " in finding

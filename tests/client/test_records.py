@@ -5,7 +5,8 @@ from uuid import uuid4
 
 import pytest
 
-from gisila import ArgumentError, GisilaQueue, ResultExpired, TaskFailed, TaskRevoked
+import gisila
+from gisila import ArgumentError, GisilaQueue, ResultExpired, TaskFailed, TaskRevoked, errors
 from gisila.client.calls import later_call
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.results import inspect_task
@@ -154,3 +155,8 @@ async def test_an_id_that_was_read_before_its_call_proved_a_duplicate_leads_to_t
     async with running(app):
         await handle.get(10)
     assert (await elsewhere.state(), await (waiting or elsewhere.get(10))) == ("success", "first")
+
+
+def test_every_error_that_a_caller_can_meet_is_exported():
+    defined = {name for name, value in vars(errors).items() if getattr(value, "__module__", "") == errors.__name__}
+    assert defined - set(gisila.__all__) == {"LeaseLost"}  # it never leaves the worker

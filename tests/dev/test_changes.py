@@ -1,4 +1,5 @@
 import asyncio
+import os
 from itertools import count
 
 import pytest
@@ -57,3 +58,25 @@ async def test_a_save_is_noticed_when_the_system_has_no_watches_left(tmp_path, l
     await eventually(lambda: looks)
     (tmp_path / "saved.yaml").touch()
     assert list(await asyncio.wait_for(change, 30)) == [tmp_path / "saved.yaml"]
+
+
+async def test_names_that_are_not_utf_8_do_not_end_the_watch(tmp_path, looks):
+    (tmp_path / os.fsdecode(b"d\xe9")).mkdir()
+    change = asyncio.create_task(next_change({}, [tmp_path], []))
+    await eventually(lambda: looks)
+    (tmp_path / os.fsdecode(b"r\xe9sum\xe9.csv")).touch()
+    await eventually(lambda: len(looks) >= 2)
+    (tmp_path / "saved.yaml").touch()
+    assert list(await asyncio.wait_for(change, 30)) == [tmp_path / "saved.yaml"]
+
+
+async def test_files_of_other_kinds_cause_no_look(tmp_path, looks):
+    change = asyncio.create_task(next_change({}, [tmp_path], [tmp_path]))
+    await eventually(lambda: looks)
+    for _ in range(3):
+        (tmp_path / "db.sqlite3-journal").touch()
+        await asyncio.sleep(0.3)
+        (tmp_path / "db.sqlite3-journal").unlink()
+    assert len(looks) == 1
+    (tmp_path / "saved.py").touch()
+    assert list(await asyncio.wait_for(change, 30)) == [tmp_path / "saved.py"]

@@ -178,7 +178,7 @@ def test_the_default_zone_is_the_local_one(monkeypatch):
         ("0 0 31 * *", "L is the last day"),
     ],
 )
-def test_lint_cron_get_a_warning(expression, warning):
+def test_likely_mistakes_get_a_warning(expression, warning):
     [found] = Schedule.cron(expression, tz="UTC").warnings()
     assert warning in found
 

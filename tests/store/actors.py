@@ -91,5 +91,5 @@ class Claimer:
         return self.store.run_sync(leases.renew(self.id, number, leases.Activity(), counters or {}))
 
     def recover(self, only_if_expired=True, is_crash=True):
-        cause = leases.Cause("gone", is_crash)
+        cause = leases.RecoveryCause("gone", is_crash)
         return self.store.run_sync(leases.recover(self.id, cause, only_if_expired=only_if_expired))

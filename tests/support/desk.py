@@ -12,7 +12,7 @@ from gisila.store.history.runs import read_run
 from gisila.store.schedules.mirror import mirror_schedules
 from gisila.store.tasks.demand import read_demand
 from gisila.store.workers.catalog import KnownTask, publish_catalog
-from gisila.store.workers.leases import Cause, Identity, list_workers, recover, register
+from gisila.store.workers.leases import Identity, RecoveryCause, list_workers, recover, register
 from testbed.waiting import eventually_sync
 from tests.beat.support import beating
 from tests.support.workers import running
@@ -60,7 +60,7 @@ class Desk:
         """Leaves what a worker that has come and gone leaves."""
         self.store.run_sync(publish_catalog("pool", {name: KnownTask("default") for name in self.app.registry}))
         self.store.run_sync(register("gone", 1000, ["default", "mail"], Identity()))
-        self.store.run_sync(recover("gone", Cause(""), only_if_expired=False))
+        self.store.run_sync(recover("gone", RecoveryCause(""), only_if_expired=False))
 
     def beating(self):
         return _in_thread(lambda: beating(MirroredBeat(self.store, id="beat-1")))

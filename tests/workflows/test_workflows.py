@@ -278,7 +278,9 @@ async def test_a_redelivered_step_neither_forks_a_chain_nor_fires_a_chord_early_
         await eventually(lambda: started and tasks.calls)
         await sent.steps[2].get(10)
         for each in (worker, other):
-            await app.store.run(leases.recover(each.session.worker_id, leases.Cause("frozen"), only_if_expired=False))
+            await app.store.run(
+                leases.recover(each.session.worker_id, leases.RecoveryCause("frozen"), only_if_expired=False)
+            )
         await eventually(lambda: len(started) > 1)
         assert await sent.state() == "pending"
         release.set()

@@ -46,7 +46,7 @@ class Demand(Struct):
     catalogs: list[str] = []  # the pools that have published their tasks
 
 
-class Sample(NamedTuple):
+class TaskSample(NamedTuple):
     size: int
     tasks: list[str]  # of a few evenly spaced messages
 
@@ -57,9 +57,9 @@ class RunTotals(NamedTuple):
 
 
 class Peek(NamedTuple):
-    ready: Sample
-    due: Sample  # delayed messages whose time has come
-    soon: Sample
+    ready: TaskSample
+    due: TaskSample  # delayed messages whose time has come
+    soon: TaskSample
     totals: dict[str, RunTotals]  # by task, for those that have ever ended in this queue
 
 
@@ -104,6 +104,8 @@ def read_demand(
 def peek(queue: str, horizon: int, tasks: Iterable[str] = ()) -> Op[Peek]:
     """What kind of work a queue has. The totals cover the sampled tasks and `tasks`."""
     reply = yield _PEEK(queue, horizon, *tasks)
-    ready, due, soon = (Sample(size, [task.decode(errors="replace") for task in found]) for size, found in reply[:3])
+    ready, due, soon = (
+        TaskSample(size, [task.decode(errors="replace") for task in found]) for size, found in reply[:3]
+    )
     totals = {task.decode(): RunTotals(int(runs), int(microseconds) / 1e6) for task, runs, microseconds in reply[3:]}
     return Peek(ready, due, soon, totals)

@@ -12,6 +12,7 @@ from msgspec import Struct
 from gisila.store.request import Op, Script, pairs
 from gisila.tasks.signature import StoredSignature
 
+LOCAL = "local:"  # workers outside any pool publish their tasks under this and their queues
 _PUBLISH = Script("workers/catalog")
 _READ = Script("workers/read")
 
@@ -32,7 +33,7 @@ def revision_of(pool: str, catalog: Catalog) -> tuple[str, str, bytes]:
 
 
 def publish_catalog(pool: str, catalog: Catalog) -> Op[None]:
-    """Stores a catalog as if a worker had registered with it and then stopped."""
+    """For tests and benchmarks: stores a catalog as if a worker had registered with it and then stopped."""
     yield _PUBLISH(*revision_of(pool, catalog))
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gisila.protocol.message import encode
 from gisila.store.request import Op, Script, pairs, wake
-from gisila.store.workers.catalog import Catalog, revision_of
+from gisila.store.workers.catalog import LOCAL, Catalog, revision_of
 
 _REGISTER = Script("workers/register")
 _RENEW = Script("workers/renew")
@@ -57,21 +57,21 @@ class Renewal(NamedTuple):
     had_lapsed: bool  # by Redis's clock, which may have jumped for every worker
 
 
-class Cause(Struct):
+class RecoveryCause(Struct):
     """Why a worker's tasks go back. Only a crash counts against them."""
 
     note: str
     is_crash: bool = True
 
 
-def expiry_of(worker: str) -> Cause:
-    return Cause(f"worker {worker} stopped renewing its lease")
+def expiry_of(worker: str) -> RecoveryCause:
+    return RecoveryCause(f"worker {worker} stopped renewing its lease")
 
 
 def register(
     worker: str, lease: int, queues: Sequence[str], identity: Identity, catalog: Catalog | None = None
 ) -> Op[None]:
-    revision = () if catalog is None else revision_of(identity.pool or f"local:{','.join(queues)}", catalog)
+    revision = () if catalog is None else revision_of(identity.pool or f"{LOCAL}{','.join(queues)}", catalog)
     yield _REGISTER(worker, lease, encode(queues), encode(identity), *revision)
 
 
@@ -90,7 +90,7 @@ def interrupt_renewal(worker: str) -> Op[None]:
     return wake(f"heartbeat:{worker}")
 
 
-def recover(worker: str, cause: Cause, *, only_if_expired: bool = False) -> Op[int]:
+def recover(worker: str, cause: RecoveryCause, *, only_if_expired: bool = False) -> Op[int]:
     """Ends a lease and puts its tasks back at the head of their queues. Returns how many went back."""
     count, has_more = 0, True
     while has_more:

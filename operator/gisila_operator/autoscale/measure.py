@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gisila.store.request import Op
 from gisila.store.schedules.schedules import upcoming_runs
-from gisila.store.tasks.demand import Demand, Peek, QueueDemand, RunTotals, Sample, peek, read_demand
+from gisila.store.tasks.demand import Demand, Peek, QueueDemand, RunTotals, TaskSample, peek, read_demand
 from gisila.store.workers.catalog import Catalog, read_catalogs
 from gisila.times import to_milliseconds
 from gisila_operator.autoscale.model import Batch, Pool, Reading
@@ -66,7 +66,7 @@ class DemandReader:
         run_times = {task: self._learn(counts.name, task, totals) for task, totals in found.totals.items()}
         gated = paused | self._shared_limits
 
-        def sampled(*samples: Sample) -> list[Batch]:
+        def sampled(*samples: TaskSample) -> list[Batch]:
             return [batch for sample in samples if (batch := _batch_of(sample, run_times, gated))]
 
         def counted(sizes: Mapping[str, int]) -> list[Batch]:
@@ -106,7 +106,7 @@ def _has_work(counts: QueueDemand) -> bool:
     return bool(counts.ready or counts.soon or counts.held or counts.orphaned)
 
 
-def _batch_of(sample: Sample, run_times: Mapping[str, float], gated: Set[str]) -> Batch | None:
+def _batch_of(sample: TaskSample, run_times: Mapping[str, float], gated: Set[str]) -> Batch | None:
     """By the median, so that one long task in the sample does not stand for thousands."""
     times = sorted((run_times.get(task) for task in sample.tasks if task not in gated), key=lambda time: time or 0)
     return Batch(sample.size * len(times) / len(sample.tasks), times[len(times) // 2]) if times else None

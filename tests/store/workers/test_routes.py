@@ -23,7 +23,7 @@ def start(app, pool, **routes):
 
 
 def stop(app, worker):
-    app.store.run_sync(leases.recover(worker, leases.Cause("stopped", is_crash=False), only_if_expired=False))
+    app.store.run_sync(leases.recover(worker, leases.RecoveryCause("stopped", is_crash=False), only_if_expired=False))
 
 
 def route(app, task):

@@ -13,7 +13,7 @@ from gisila_operator.runtime.lease import Lease
 log = logging.getLogger(__name__)
 
 
-def dead_workers(pods: Iterable[Object]) -> dict[str, leases.Cause]:
+def dead_workers(pods: Iterable[Object]) -> dict[str, leases.RecoveryCause]:
     """By the id in each termination message. Going by the pod would also take the restarted container's lease."""
     dead = {}
     for pod in pods:
@@ -21,7 +21,7 @@ def dead_workers(pods: Iterable[Object]) -> dict[str, leases.Cause]:
             ending = worker_status(pod).get(state, {}).get("terminated", {})
             if worker := worker_named_in(ending.get("message", "")):
                 how = f"{ending.get('reason', 'Error')}, exit code {ending.get('exitCode')}"
-                dead[worker] = leases.Cause(f"its container in pod {name_of(pod)} terminated ({how})")
+                dead[worker] = leases.RecoveryCause(f"its container in pod {name_of(pod)} terminated ({how})")
     return dead
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gisila.errors import StoreError
-from gisila.monitoring.routes import LOCAL, Routes
+from gisila.monitoring.routes import Routes
 from gisila.resources import TRIGGER_ANNOTATION, ScheduleResource, SpecError
 from gisila.schedules.entry import MirroredEntry, Recorded
 from gisila.store import Store
@@ -16,7 +16,7 @@ from gisila.store.health import claim_namespace
 from gisila.store.schedules.mirror import mirror_schedules, remove_schedule, suspend_schedules
 from gisila.store.schedules.schedules import ChangeCursor, schedule_changes
 from gisila.store.schedules.state import ScheduleState
-from gisila.store.workers.catalog import forget_catalog, read_catalogs
+from gisila.store.workers.catalog import LOCAL, forget_catalog, read_catalogs
 from gisila_operator.controllers.context import Context
 from gisila_operator.controllers.queue.ownership import TAKEN
 from gisila_operator.kinds import POOL, SCHEDULE, Object, Ref, is_terminating, parent_of
