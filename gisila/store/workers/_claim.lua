@@ -88,8 +88,17 @@ local function take(claim, lane, count)
     if ids[1] then
       local running, before = {}, #taken
       for i = 1, #ids do running[2 * i - 1], running[2 * i] = ids[i], worker end
-      call('SADD', claimed_key(worker, lane.queue), unpack(ids))
+      local claimed, long = claimed_key(worker, lane.queue), #ids > 40 and string.rep('|', 65)
+      if long then -- Redis searches a small set or hash from its start, until it has held such a member
+        call('SADD', claimed, long)
+        call('HSET', prefix .. RUNNING, long, '')
+      end
+      call('SADD', claimed, unpack(ids))
       call('HSET', prefix .. RUNNING, unpack(running))
+      if long then
+        call('SREM', claimed, long)
+        call('HDEL', prefix .. RUNNING, long)
+      end
       if before == 0 then taken = running end -- growing a table costs more than filling it
       for i = 1, #ids do taken[before + 2 * i - 1], taken[before + 2 * i] = ids[i], records[i] end
       claim.taken[lane.queue], number = taken, number + #ids
