@@ -72,7 +72,7 @@ class Payload(Struct, omit_defaults=True, gc=False):
     headers: dict[str, Any] = {}
 
 
-class Message(Struct, omit_defaults=True):
+class Message(Struct, omit_defaults=True, gc=False):
     """A record, decoded. Only the store changes a record, so a field that is missing here is not lost."""
 
     id: str = ""

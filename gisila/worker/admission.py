@@ -51,14 +51,13 @@ class Admission:
         count = 0
         for queue, batch in claim.batches:
             count += len(batch) // 2
-            for index in range(0, len(batch), 2):
-                task_id = batch[index].decode()
+            for task_id, raw in zip(map(bytes.decode, batch[::2]), batch[1::2], strict=True):
                 if task_id in known:
                     continue
-                if (raw := batch[index + 1]) == 0:  # type: ignore[comparison-overlap]
-                    self._completer.acks.add(Transition(task_id, queue, "head"))  # to be claimed again
-                else:
+                if raw:
                     self._admit(task_id, raw, queue, claim)
+                else:  # the reply had no room for its record
+                    self._completer.acks.add(Transition(task_id, queue, "head"))
         return count
 
     def _admit(self, task_id: str, raw: bytes, queue: str, claim: Claim) -> None:

@@ -71,9 +71,10 @@ class Executor:
         handler = run.handler
         has_hooks = self._app.hooks.around or handler.records_spans or run.message.headers
         call = handler.call_in_hooks if has_hooks else handler.call
+        args, kwargs = run.arguments
         run.timer_start = time.perf_counter()
         try:
-            value = await call(run, *run.arguments)
+            value = await call(run, args, kwargs)
         except asyncio.CancelledError as error:
             assert run.coroutine
             self._ended(run, _CANCELLED if run.coroutine.cancelling() else handler.run_failure(error))
