@@ -1,7 +1,6 @@
 --include _wakeup
 --include tasks/_budget
 --include tasks/_lanes
---include workers/_gates
 --include workers/_workers
 -- So that Redis stays responsive, a claim stops after this much effort. Holding a task back costs 1, and so does
 -- a stale id, and each 4 KiB of a large record.
@@ -30,51 +29,6 @@ local function promote_due(claim, queue)
   if earliest then wake_at(claim, tonumber(earliest)) end
 end
 
--- Spends a permit, or moves the task behind its gate, where it takes no more room than before.
-local function passes(claim, lane, id, record)
-  local throttled = lane.state == IS_READY and claim.throttled
-  if not (throttled or next(claim.gates)) then return true end
-  local queue, _, task = lane.queue, head_of(record)
-  local gate = claim.gates[task]
-  if throttled and throttled[task] then
-    gate = nil
-  elseif not gate then
-    return true
-  elseif permits_of(gate, task) > 0 then
-    spend_permit(gate, task, id)
-    return true
-  end
-  call('HSET', prefix .. TASKS, id, with_state(record, IS_HELD))
-  local length = call('RPUSH', prefix .. lane_of(IS_HELD, queue, task).name, id)
-  if length == 1 then call('SADD', prefix .. HOLDS .. queue, task) end
-  claim.holding[task], claim.effort = gate, claim.effort + 1
-  if claim.events and gate and not gate.paused then
-    --include history/_events
-    emit_about('task_rate_limited', id, task, queue)
-  end
-  return false
-end
-
--- Of popped ids, gives those that may start and their records. The rest go behind their gates, or back to the lane.
-local function screen(claim, lane, ids, records)
-  local passed, passed_records = {}, {}
-  for i, id in ipairs(ids) do
-    if passes(claim, lane, id, records[i]) then
-      passed[#passed + 1], passed_records[#passed + 1] = id, records[i]
-      if is_large(records[i]) then
-        local input = input_key(records[i])
-        local bytes = call('HSTRLEN', prefix .. PAYLOADS, id) + (input and call('HSTRLEN', input, 'value') or 0)
-        claim.large_bytes, claim.effort = claim.large_bytes + bytes, claim.effort + bytes / 4096
-        if claim.effort >= MOST_EFFORT then
-          for j = #ids, i + 1, -1 do call('LPUSH', prefix .. lane.name, ids[j]) end
-          break
-        end
-      end
-    end
-  end
-  return passed, passed_records
-end
-
 -- Claims up to `count` tasks of a lane, and gives how many. claim.taken[queue] is id, record, id, record...
 local function take(claim, lane, count)
   local taken, worker, number = claim.taken[lane.queue], claim.worker, 0
@@ -83,6 +37,7 @@ local function take(claim, lane, count)
     local ids, records, popped = pop(lane, asked)
     claim.effort = claim.effort + popped - #ids
     if claim.any_large or lane.has_adopted or claim.throttled or next(claim.gates) then
+      --include workers/_screen
       ids, records = screen(claim, lane, ids, records)
     end
     if ids[1] then
@@ -114,6 +69,7 @@ local function take_held(claim, queue, count, pass)
   local number = 0
   for _, task in ipairs(call('SMEMBERS', prefix .. HOLDS .. queue)) do
     local lane, gate = lane_of(IS_HELD, queue, task), claim.gates[task]
+    --include workers/_gates
     local throttle = claim.throttled and claim.throttled[task]
     if (not throttle or throttle == pass) and (gate or pass ~= 'gated') then
       number = number + take(claim, lane, math.min(count - number, gate and permits_of(gate, task) or count))
@@ -121,24 +77,6 @@ local function take_held(claim, queue, count, pass)
     end
   end
   return number
-end
-
--- Of urgent tasks, slots that were lent while handlers wait for room take only those deeper than the handlers.
-local function take_urgent(claim, queues)
-  --include tasks/_admit
-  for _, queue in ipairs(queues) do
-    if call('SISMEMBER', prefix .. URGENT_QUEUES, queue) == 1 then
-      local lane = lane_of(IS_URGENT, queue)
-      claim.want = claim.want - take_held(claim, queue, claim.want)
-      claim.want = claim.want - take(claim, lane, claim.want)
-      while claim.lent > 0 and claim.effort < MOST_EFFORT do
-        local depth = depth_on_top(queue)
-        if not depth or math.max(depth, 1) <= claim.depth then break end
-        claim.lent = claim.lent - take(claim, lane, 1)
-      end
-      if not drop_if_empty(lane) then wake('queue:' .. queue) end
-    end
-  end
 end
 
 local function take_from(claim, queue, count)
@@ -160,9 +98,9 @@ local function unpaused_queues(claim)
 end
 
 local function claim_tasks(claim)
-  local queues = unpaused_queues(claim)
+  local queues = claim.is_plain and claim.queues or unpaused_queues(claim)
   for _, queue in ipairs(queues) do promote_due(claim, queue) end
-  local any_urgent = call('EXISTS', prefix .. URGENT_QUEUES) == 1
+  local any_urgent = (is_tight or not claim.is_plain) and call('EXISTS', prefix .. URGENT_QUEUES) == 1
   if is_tight or claim.stuck then
     --include workers/_throttle
     claim.throttled = throttled_tasks(claim, any_urgent)
@@ -171,7 +109,10 @@ local function claim_tasks(claim)
   if any_urgent and is_tight and now() % 4 == 0 then
     for _, queue in ipairs(queues) do claim.want = claim.want - take_from(claim, queue, claim.want) end
   end
-  if any_urgent then take_urgent(claim, queues) end
+  if any_urgent then
+    --include workers/_urgent
+    take_urgent(claim, queues)
+  end
   if claim.round_robin then
     for i, queue in ipairs(queues) do
       local share = math.ceil(claim.want / (#queues - i + 1))

@@ -19,6 +19,11 @@ claim.gates, claim.lent, claim.depth = claim.gates or {}, claim.lent or 0, claim
 claim.taken, claim.holding = {}, {}
 for _, queue in ipairs(claim.queues) do claim.taken[queue] = {} end
 
+-- One look for all that most namespaces lack. Finishing a task adds none of these, unless it makes a transition.
+local is_plain = ARGV[6] == '' and 0 == call('EXISTS', prefix .. PAYLOADS, prefix .. REVOKED, prefix .. WAITING,
+  prefix .. PAUSED, prefix .. URGENT_QUEUES)
+claim.is_plain = is_plain
+
 -- `list` has `count` ids from `first` on, and then their values.
 local function finish(task, ttl, list, first, count)
   local last = first + count - 1
@@ -33,11 +38,11 @@ local function finish(task, ttl, list, first, count)
   end
   call('HDEL', prefix .. RUNNING, unpack(list, first, last))
   call('HDEL', prefix .. TASKS, unpack(list, first, last))
-  if call('EXISTS', prefix .. PAYLOADS, prefix .. REVOKED) > 0 then
+  if not is_plain and call('EXISTS', prefix .. PAYLOADS, prefix .. REVOKED) > 0 then
     call('HDEL', prefix .. PAYLOADS, unpack(list, first, last))
     call('SREM', prefix .. REVOKED, unpack(list, first, last)) -- they came too late
   end
-  if ttl > 0 or call('EXISTS', prefix .. WAITING) == 1 then
+  if ttl > 0 or not is_plain and call('EXISTS', prefix .. WAITING) == 1 then
     --include tasks/_results
     local before = debt
     if ttl > 0 then store_results(success_of(task), ttl, list, first, count) end
@@ -77,7 +82,7 @@ if sequence > applied then
     for event in string.gmatch(ARGV[7], '[^\n]+') do emit(event) end
   end
   if claim.want + claim.lent > 0 and not retired then
-    claim.any_large = call('EXISTS', prefix .. PAYLOADS) == 1
+    claim.any_large = not is_plain and call('EXISTS', prefix .. PAYLOADS) == 1
     claim_tasks(claim)
   end
   if is_tight then
@@ -112,6 +117,7 @@ end
 local throttled = {}
 for task, gate in pairs(claim.holding) do
   if gate.per then
+    --include workers/_gates
     wake_at(claim, next_shared_permit(gate, task))
   elseif not gate.paused then
     throttled[#throttled + 1] = task
