@@ -77,15 +77,15 @@ end
 
 local queued, records, size = {}, {}, 0
 local function add_runs(queue, runs, message)
-  local space = string.find(message, ' ', 1, true)
-  local task, rest = sub(message, 1, space - 1), sub(message, space + 1)
-  local header, ids = new_header(IS_READY, task, queue) .. ',"slot":', queued[queue] or {size = 0}
-  queued[queue] = ids
+  local task, rest = match(message, '^([^ ]*) ()')
+  local ids = queued[queue] or {size = 0, headers = {}}
+  local header = ids.headers[task] or new_header(IS_READY, task, queue) .. ',"slot":'
+  queued[queue], ids.headers[task], rest = ids, header, sub(message, rest)
   for id, slot in string.gmatch(runs, '(%S+) (%S+)') do
     -- A beat whose state is kept elsewhere may fire a slot again.
     if call('HEXISTS', prefix .. TASKS, id) == 0 then
       local record = header .. slot .. rest
-      grow(bytes_of(id, #record))
+      if is_full then grow(bytes_of(id, #record)) end
       if #rest > LARGE_BYTES then
         local newline = string.find(record, '\n', 1, true)
         call('HSET', prefix .. PAYLOADS, id, sub(record, newline + 1))
