@@ -52,4 +52,4 @@ def _seconds_to_prepare(stage: Stage) -> float:
 async def _start_beat(stage: Stage, slots: list[float]) -> None:
     stage.start(stage.system.beat_command(slots))
     check(time.time() < slots[0] - _START_SECONDS / 2, "the scheduler had too little time to start")
-    await asyncio.sleep(slots[0] - 0.05 - time.time())
+    await asyncio.sleep(slots[0] - 0.3 - time.time())
