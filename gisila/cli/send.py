@@ -28,6 +28,8 @@ from gisila.protocol.message import UNREADABLE
 @option("--countdown", type=DURATION, help="Start it after this long.")
 @option("--expires", type=DURATION, help="Drop it if it has not started by then.")
 @option("--max-retries", type=click.IntRange(min=0), metavar="N", help="Default: the task's own.")
+@option("--time-limit", type=DURATION, help="Default: the task's own.")
+@option("--soft-time-limit", type=DURATION, help="Default: the task's own.")
 @option("--dedupe-key", metavar="KEY", help="Send nothing while an unfinished task has this key.")
 @option("--task-id", metavar="ID", help="Its id. Send nothing while an unfinished task has it.")
 @option("--wait", is_flag=True, help="Print its result, or fail as it did.")
@@ -44,6 +46,8 @@ def command(
     countdown: timedelta | None,
     expires: timedelta | None,
     max_retries: int | None,
+    time_limit: timedelta | None,
+    soft_time_limit: timedelta | None,
     dedupe_key: str | None,
     task_id: str | None,
     wait: bool,
@@ -69,6 +73,8 @@ def command(
         countdown=countdown,
         expires=expires,
         max_retries=max_retries,
+        time_limit=time_limit,
+        soft_time_limit=soft_time_limit,
         dedupe_key=dedupe_key,
         task_id=task_id,
     )

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from gisila.errors import ArgumentError
 from gisila.protocol.message import LATEST_TIME
-from gisila.tasks.definition import check_max_retries
+from gisila.tasks.definition import check_max_retries, check_positive
 from gisila.tasks.serialization import Codec
 from gisila.times import Duration, to_epoch_ms, to_milliseconds
 
@@ -25,6 +25,8 @@ class BulkOptions(TypedDict, total=False):
     eta: datetime | None
     expires: Duration | datetime | None
     max_retries: int | None
+    time_limit: Duration | None
+    soft_time_limit: Duration | None
     headers: Mapping[str, Any] | None
 
 
@@ -66,6 +68,9 @@ def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[s
     fields: dict[str, Any] = {}
     if (max_retries := options.get("max_retries")) is not None:
         fields["max_retries"] = check_max_retries(max_retries)
+    for name in ("time_limit", "soft_time_limit"):
+        if (limit := options.get(name)) is not None:
+            fields[name] = _limit(limit, name)
     if isinstance(expires := options.get("expires"), datetime):
         fields["expires_at"] = _moment(expires, "expires")
     elif expires is not None:
@@ -81,6 +86,11 @@ def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[s
         fields["dedupe"] = f"{task_name}|{key}"
         _DEDUPE_KEY.encode(key)
     return fields
+
+
+def _limit(limit: Any, name: str) -> int:
+    check_positive(limit, name)
+    return max(1, to_milliseconds(limit, name))
 
 
 def _moment(moment: datetime, name: str) -> int:

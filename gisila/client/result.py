@@ -57,16 +57,17 @@ class AsyncResult(Generic[R]):
         """The blocking form of `state`."""
         return self._client.store.run_sync(results.inspect_task(self.id, with_payload=False)).state
 
-    async def revoke(self) -> bool:
+    async def revoke(self, *, terminate: bool = False) -> bool:
         """Revokes the task: a waiting one will not run, and a running one sees `ctx.is_revoked`.
 
+        With `terminate`, the worker also cancels an async handler and kills a child process. It cannot stop a thread.
         Returns False if the task has already ended or was never sent.
         """
-        return await self._client.store.run(self._revoke())
+        return await self._client.store.run(self._revoke(terminate))
 
-    def revoke_sync(self) -> bool:
+    def revoke_sync(self, *, terminate: bool = False) -> bool:
         """The blocking form of `revoke`."""
-        return self._client.store.run_sync(self._revoke())
+        return self._client.store.run_sync(self._revoke(terminate))
 
     async def forget(self) -> None:
         """Deletes the stored result."""
@@ -76,8 +77,8 @@ class AsyncResult(Generic[R]):
         """The blocking form of `forget`."""
         self._client.store.run_sync(results.forget_result(self.id))
 
-    def _revoke(self) -> Op[bool]:
-        return control.revoke(self.id)
+    def _revoke(self, terminate: bool) -> Op[bool]:
+        return control.revoke(self.id, terminate=terminate)
 
     def _may_be_unsent(self) -> bool:
         return may_be_unsent(self.id)
@@ -126,9 +127,9 @@ class UnsentResult(AsyncResult[R]):
             send()
         self._is_sent = True
 
-    def _revoke(self) -> Op[bool]:
+    def _revoke(self, terminate: bool) -> Op[bool]:
         if self._is_sent or self._is_revoked:
-            return super()._revoke()
+            return super()._revoke(terminate)
         self._is_revoked = True
         return control.revoke_unsent(self.id, self._task_name)
 

@@ -84,6 +84,8 @@ class Message(Struct, omit_defaults=True, gc=False):
     # The header.
     max_retries: int | None = None  # None: the task's own
     retries: int = 0
+    time_limit: Milliseconds | None = None  # None: the task's own
+    soft_time_limit: Milliseconds | None = None
     expires_in: Milliseconds | None = None  # after `at`
     expires_at: Milliseconds | None = None
     dedupe: str | None = None  # a field of the dedupe hash, held until the final outcome

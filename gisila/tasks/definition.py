@@ -88,12 +88,12 @@ class Task:
             retry_backoff_max=to_timedelta(retry_backoff_max, "retry_backoff_max"),
             retry_jitter=retry_jitter,
             auto_retry=_check_auto_retry(auto_retry),
-            time_limit=_positive(time_limit, "time_limit"),
-            soft_time_limit=_positive(soft_time_limit, "soft_time_limit"),
+            time_limit=check_positive(time_limit, "time_limit"),
+            soft_time_limit=check_positive(soft_time_limit, "soft_time_limit"),
             rate_limit=RateLimit.parse(rate_limit) if isinstance(rate_limit, str) else rate_limit,
             process=process,
             results=results,
-            result_ttl=_positive(result_ttl, "result_ttl"),
+            result_ttl=check_positive(result_ttl, "result_ttl"),
             redeliver=redeliver,
             parameters=Parameters(name, handler),
         )
@@ -122,7 +122,7 @@ def _check_auto_retry(value: bool | Exceptions) -> bool | Exceptions:
     raise ArgumentError(f"auto_retry is True, False or a tuple of exception classes, not {value!r}")
 
 
-def _positive(duration: Duration | None, name: str) -> timedelta | None:
+def check_positive(duration: Duration | None, name: str) -> timedelta | None:
     if duration is not None and not to_timedelta(duration, name):
         raise ArgumentError(f"{name} must be more than zero; leave it out to have none")
     return None if duration is None else to_timedelta(duration)

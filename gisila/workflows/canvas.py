@@ -29,6 +29,8 @@ class StepOptions(TypedDict, total=False):
     queue: str | None
     countdown: Duration | None
     max_retries: int | None
+    time_limit: Duration | None
+    soft_time_limit: Duration | None
     headers: Mapping[str, Any] | None
 
 

@@ -29,9 +29,9 @@ class WorkflowResult(AsyncResult[Any]):
         """Every task of the workflow, in the order in which they were written."""
         return [AsyncResult(self._client, node.id, node.task) for node in walk(self._nodes) if isinstance(node, Step)]
 
-    def _revoke(self) -> Op[bool]:
+    def _revoke(self, terminate: bool) -> Op[bool]:
         # From the end, so that no script meets a long chain, and no step can start behind those already revoked.
-        return control.revoke(*reversed(list(ids_in_order(self._nodes))))
+        return control.revoke(*reversed(list(ids_in_order(self._nodes))), terminate=terminate)
 
     def _restore(self, result: Result) -> object:
         def restore(node: Step | Fork, plain: Any) -> object:
@@ -60,10 +60,10 @@ class EmptyResult(WorkflowResult):
     def state_sync(self) -> State:
         return State.SUCCESS
 
-    async def revoke(self) -> bool:
+    async def revoke(self, *, terminate: bool = False) -> bool:
         return False
 
-    def revoke_sync(self) -> bool:
+    def revoke_sync(self, *, terminate: bool = False) -> bool:
         return False
 
     async def forget(self) -> None:

@@ -11,12 +11,16 @@ local function end_unclaimed(task)
 end
 
 -- Ends a task that waits, or marks a claimed one for its worker. Gives false if there is no such unfinished task.
-local function revoke(id)
+local function revoke(id, terminates)
   local task = load(resolve(id))
   if not task or is_failed(task.header.s) then return false end
   local header, worker = task.header, call('HGET', prefix .. RUNNING, task.id)
   if worker then
     call('SADD', prefix .. REVOKED, task.id)
+    if terminates then
+      header.terminate = true
+      save(task)
+    end
     wake('heartbeat:' .. worker)
     return true
   end

@@ -25,6 +25,11 @@ local function is_large(record)
   return string.find(record, '\n', 1, true) == #record
 end
 
+-- For an id in REVOKED: whether its worker is to stop the handler too. The mark is in the header, so it goes with it.
+local function is_terminated(id)
+  return match(call('HGET', prefix .. TASKS, id) or '', '^[^\n]-"terminate":true') ~= nil
+end
+
 local function with_state(record, state)
   return '{"s":"' .. state .. sub(record, 8)
 end

@@ -7,7 +7,7 @@ local function unclaim(worker, queue, id)
   call('HDEL', prefix .. RUNNING, id)
   local task = load(id)
   local is_revoked = call('SREM', prefix .. REVOKED, id) == 1
-  if task then task.is_revoked = is_revoked end
+  if task then task.is_revoked, task.header.terminate = is_revoked, nil end
   return task
 end
 
