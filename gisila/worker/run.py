@@ -15,6 +15,7 @@ class Run(TaskContext):
     coroutine: asyncio.Task[None] | None = None
     limit_timer: asyncio.TimerHandle | None = None
     on_flags: Callable[[], None] | None = None  # passes them on to a child process
+    is_terminated = False
     waited_for_room = 0.0  # seconds, which do not count against its time limit
     overdue: RunFailure | None = None  # the hard limit passed; this is recorded once the handler is really over
 
@@ -51,10 +52,24 @@ class Run(TaskContext):
             if self.on_flags:
                 self.on_flags()
 
+    @property
+    def must_stop(self) -> bool:
+        return self.is_abandoned or self.is_terminated
+
     def abandon(self) -> None:
         """Cancels a coroutine and kills a child process. A thread can only be told."""
         self.flag("is_abandoned")
         if self.limit_timer:
             self.limit_timer.cancel()
+        self.cancel_coroutine()
+
+    def terminate(self) -> None:
+        """Like `abandon`, but the worker still waits for the run, and its time limit still holds."""
+        if not self.must_stop:  # a second cancellation would cut the handler's clean-up short
+            self.flag("is_terminated")
+            self.cancel_coroutine()
+
+    def cancel_coroutine(self) -> None:
         if self.coroutine:
-            self.coroutine.cancel()
+            # After its first step: an asyncio task that is cancelled before that never reports its end.
+            self.coroutine.get_loop().call_soon(self.coroutine.cancel)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gisila.client.base import Client
@@ -15,6 +16,7 @@ from gisila.worker.executors.thread import Threads
 from gisila.worker.handler import Outcome, RunFailure, failure_of, wait_on
 from gisila.worker.retry import will_retry
 from gisila.worker.run import Run
+from gisila.worker.settings import WorkerSettings
 
 if TYPE_CHECKING:
     from gisila.worker.executors.process import Children
@@ -25,7 +27,9 @@ _CANCELLED = RunFailure(
 
 
 class Executor:
-    def __init__(self, app: Client, completer: Completer, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, app: Client, completer: Completer, wake: Callable[[], None], settings: WorkerSettings | None = None
+    ) -> None:
         self.running: dict[str, Run] = {}  # this worker holds their tasks, and must report how they end
         self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
         self.backpressure = Backpressure(self.running, wake)
@@ -60,6 +64,12 @@ class Executor:
         """Abandons a run whose task this worker no longer holds. The run's outcome is discarded."""
         del self.running[run.id]
         self._abandon(run)
+
+    def terminate(self, run: Run) -> None:
+        """Stops a revoked run, which keeps its slot until its handler has ended. Any thread may call it."""
+        run.flag("is_revoked")
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(run.terminate)
 
     async def close(self) -> None:
         self._threads.close()

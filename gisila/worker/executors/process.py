@@ -60,7 +60,7 @@ class Children:
             with self._lock, suppress(OSError):
                 if child.jobs_done != number:
                     return
-                if run.is_abandoned:
+                if run.must_stop:
                     child.kill()
                 else:
                     child.flags.send((number, run.is_revoked, run.is_draining))
@@ -79,7 +79,7 @@ class Children:
             outcome = None
         with self._lock:
             child.jobs_done += 1
-            if outcome is not None and child.is_ready and not run.is_abandoned:
+            if outcome is not None and child.is_ready and not run.must_stop:
                 self._idle.append(child)
                 return outcome  # type: ignore[no-any-return]
         ending = _describe_exit(child.end(timeout=1))
