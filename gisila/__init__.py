@@ -39,7 +39,8 @@ _MODULES = {
         "TaskRevoked",
         "TimeLimitExceeded",
     ),
-    "protocol.message": ("DeadLetter", "Event", "State"),
+    "protocol.message": ("DeadLetter", "Event", "State", "TaskFailure"),
+    "tasks.hooks": ("TaskCall", "TaskOutcome"),
     "tasks.limits": ("RateLimit", "SlidingWindowLimiter"),
     "client.result": ("AsyncResult",),
     "tasks.routing": ("Router",),
@@ -63,6 +64,7 @@ if TYPE_CHECKING:
     from gisila.protocol.message import DeadLetter as DeadLetter
     from gisila.protocol.message import Event as Event
     from gisila.protocol.message import State as State
+    from gisila.protocol.message import TaskFailure as TaskFailure
     from gisila.schedules.entry import BeatEntry as BeatEntry
     from gisila.schedules.schedule import CronSchedule as CronSchedule
     from gisila.schedules.schedule import DailySchedule as DailySchedule
@@ -71,6 +73,8 @@ if TYPE_CHECKING:
     from gisila.taskref import TaskRef as TaskRef
     from gisila.tasks.context import TaskContext as TaskContext
     from gisila.tasks.definition import Task as Task
+    from gisila.tasks.hooks import TaskCall as TaskCall
+    from gisila.tasks.hooks import TaskOutcome as TaskOutcome
     from gisila.tasks.limits import RateLimit as RateLimit
     from gisila.tasks.limits import SlidingWindowLimiter as SlidingWindowLimiter
     from gisila.tasks.routing import Router as Router

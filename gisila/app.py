@@ -9,7 +9,7 @@ from uuid import UUID
 from gisila.client.admin import Admin
 from gisila.client.base import AppOptions
 from gisila.client.calls import one_call, require_loop
-from gisila.client.options import CallOptions, check_names
+from gisila.client.options import CallOptions
 from gisila.client.result import AsyncResult
 from gisila.errors import ArgumentError, NotConfigured
 from gisila.names import DEFAULT_NAMESPACE, check_name
@@ -19,8 +19,8 @@ from gisila.store import Store
 from gisila.store.store import DEFAULT_TIMEOUT
 from gisila.taskref import Async, P, R, TaskDecorator, TaskRef
 from gisila.tasks.context import TASK_LOGGER, TaskContext
-from gisila.tasks.definition import Task, TaskOptions
-from gisila.tasks.hooks import Hook
+from gisila.tasks.definition import Task, TaskOptions, check_names
+from gisila.tasks.hooks import FinishedHook, Hook, SendHook
 from gisila.times import Duration
 from gisila.workflows.canvas import Signature
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gisila.worker import Worker, WorkerOptions
 
 AnyHook = TypeVar("AnyHook", bound=Hook)
+AnySendHook = TypeVar("AnySendHook", bound=SendHook)
+AnyFinishedHook = TypeVar("AnyFinishedHook", bound=FinishedHook)
 AroundHook = TypeVar("AroundHook", bound=Callable[[TaskContext], Any])
 
 
@@ -98,7 +100,7 @@ class GisilaQueue(Admin):
         self.hooks.note_caller()
 
         def register(handler: Callable[..., Any]) -> TaskRef[..., Any]:
-            definition = Task(name, handler, **options)
+            definition = Task(name, handler, **(self._task_defaults | options))
             if name in self._tasks or name == JOIN_TASK:
                 raise ArgumentError(f"a task named {name!r} is already registered")
             self._tasks[name] = definition
@@ -171,6 +173,18 @@ class GisilaQueue(Admin):
         """`hook(ctx)` yields once, or returns a context manager. It runs in the handler's task, thread or process."""
         self.hooks.note_caller()
         self.hooks.add_around(hook)
+        return hook
+
+    def before_send(self, hook: AnySendHook) -> AnySendHook:
+        """`hook(call)` runs in the caller for each call and step, and may add to `call.headers`."""
+        self.hooks.note_caller()
+        self.hooks.add_before_send(hook)
+        return hook
+
+    def on_finished(self, hook: AnyFinishedHook) -> AnyFinishedHook:
+        """`hook(outcome)` runs on a worker after Redis has stored a task's final outcome, at least once for each."""
+        self.hooks.note_caller()
+        self.hooks.add_finished(hook)
         return hook
 
     async def close(self) -> None:

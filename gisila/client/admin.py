@@ -34,11 +34,11 @@ class Admin(Client):
 
     async def purge(self, queue: str) -> int:
         """Revokes what waits in the queue, and gives how many."""
-        return await self.store.run(control.purge(queue))
+        return await self.store.run(self.with_notices(control.purge(queue)))
 
     def purge_sync(self, queue: str) -> int:
         """The blocking form of `purge`."""
-        return self.store.run_sync(control.purge(queue))
+        return self.store.run_sync(self.with_notices(control.purge(queue)))
 
     async def dead_letters(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
         """Lists dead letters, newest first."""

@@ -5,20 +5,22 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any, ClassVar, TypedDict
+from typing import Any, ClassVar, TypedDict, TypeVar
 
 from gisila.client.connection import Connection
 from gisila.errors import ArgumentError
 from gisila.names import check_name
 from gisila.protocol.message import Message, Payload, encode
-from gisila.store import Store
-from gisila.tasks.definition import Task
+from gisila.store import Op, Store
+from gisila.store.tasks import notices
+from gisila.tasks.definition import Task, TaskOptions, check_task_defaults
 from gisila.tasks.hooks import Hooks
 from gisila.tasks.routing import Router
 from gisila.tasks.signature import Parameters
 from gisila.times import Duration, to_milliseconds
 
 LARGEST_MESSAGE_SIZE = 64 << 20
+T = TypeVar("T")
 
 
 class AppOptions(TypedDict, total=False):
@@ -30,6 +32,7 @@ class AppOptions(TypedDict, total=False):
     dead_letter_ttl: Duration
     max_message_size: int
     events: bool
+    task_defaults: TaskOptions | None
 
 
 class Client:
@@ -45,6 +48,7 @@ class Client:
         dead_letter_ttl: Duration = 30 * 24 * 3600,
         max_message_size: int = 4 << 20,
         events: bool = False,
+        task_defaults: TaskOptions | None = None,
     ) -> None:
         """A function for `store` is called on first use."""
         if not 1024 <= max_message_size <= LARGEST_MESSAGE_SIZE:
@@ -59,7 +63,9 @@ class Client:
         self._keeps_results = results
         self._result_ttl = max(1, to_milliseconds(result_ttl, "result_ttl"))
         self._tasks: dict[str, Task] = {}
+        self._task_defaults = check_task_defaults(task_defaults)
         self.hooks = Hooks()
+        self.inline: Any = None  # an inline harness, which runs each call as it is sent
         self.instances.add(self)
 
     @property
@@ -87,6 +93,12 @@ class Client:
         """Waits until this loop's calls have been sent, including those that nobody awaited."""
         if self.connected:
             await self.connected.flush()
+
+    def with_notices(self, op: Op[T]) -> Op[T]:
+        """For an operation that ends tasks. No worker may yet have told Redis of the `on_finished` hook."""
+        if self.hooks.finished:
+            yield from notices.listen(self._tasks, is_worker=False)
+        return (yield from op)
 
     def lookup(self, name: str) -> Task | None:
         """Returns the definition of the task with this name, or None if it is not registered here."""

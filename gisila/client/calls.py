@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from gisila.client.base import Client, check_shape
-from gisila.client.options import BulkOptions, CallOptions, check_names, message_fields, timing
+from gisila.client.hooks import before_send
+from gisila.client.options import BulkOptions, CallOptions, errback_of, message_fields, timing
 from gisila.client.outbox import Holder, Outbox, Submission
 from gisila.client.parents import Parent, current_parent, tell_parents
 from gisila.client.result import AsyncResult, UnsentResult
@@ -14,7 +15,9 @@ from gisila.monitoring.tracing import add_trace_context
 from gisila.protocol.ids import check_task_id, early_task_id, new_task_id, new_task_ids
 from gisila.protocol.message import header_of
 from gisila.protocol.transitions import Destination, Extras, Outgoing
+from gisila.protocol.workflow import errback_fields
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Origin
+from gisila.tasks.definition import check_names
 
 T = TypeVar("T")
 _destination = lru_cache(maxsize=1024)(Destination)  # quicker to get, and to compare in a batch
@@ -30,11 +33,18 @@ class Call(Generic[T]):
 
     def send(self, loop: asyncio.AbstractEventLoop) -> Coroutine[Any, Any, T]:
         """Starts at once, so that a forgotten `await` loses nothing."""
+        if self._client.inline:
+            return self._client.inline.send(self._enqueue_sync, self._submission)  # type: ignore[no-any-return]
         parent = current_parent()
         outbox = self._client.connection.outbox(loop, parent.depth if parent else None)
         return self._sent(outbox, outbox.send(self._submission, parent, bool(parent and self._keeps_results())))
 
     def send_sync(self) -> T:
+        if self._client.inline:
+            return self._client.inline.send_sync(self._enqueue_sync, self._submission)  # type: ignore[no-any-return]
+        return self._enqueue_sync()
+
+    def _enqueue_sync(self) -> T:
         parent = current_parent()
         delivery = self._submission.delivery(_blocking_origin(parent, self._keeps_results()) if parent else None)
         return self._handle_for(self._client.store.run_sync(delivery.send()).get(0))
@@ -73,7 +83,7 @@ def later_call(
 ) -> tuple[UnsentResult[Any], Callable[[], None]]:
     """A handle that can be used at once, and the function that sends the call."""
     message = _message(client, name, args, kwargs, options, is_early=True)
-    handle = UnsentResult[Any](client, message[1], name)
+    handle = UnsentResult[Any](client, message[1], name, message[2])
     call = Call(client, Submission([message], client.emits_events), handle)
     return handle, lambda: handle.send_with(call.send_sync)
 
@@ -86,14 +96,18 @@ def many_calls(
     header = header_of(fields)
     messages: list[Outgoing] = []
     handles: list[AsyncResult[Any]] = []
+    is_plain = not client.hooks.before_send and options.get("on_error") is None
     try:
         for call, task_id in zip(calls, new_task_ids(), strict=False):
             args, kwargs = ((), call) if isinstance(call, dict) else (call, {})
             if type(args) is not tuple:
                 check_shape(args, kwargs)  # type: ignore[arg-type]
-            messages.append(
-                (destination, task_id, header + client.payload_of(name, *encode(args, kwargs), headers), None)
-            )
+            if is_plain:
+                body = header + client.payload_of(name, *encode(args, kwargs), headers)
+                messages.append((destination, task_id, body, None))
+            else:
+                messages.append(_message(client, name, args, kwargs, options, is_early=False))  # type: ignore[arg-type]
+                task_id = messages[-1][1]
             handles.append(AsyncResult(client, task_id, name))
     except ValueError as error:
         error.add_note(f"That is call {len(handles)}, counting from 0. None was sent.")
@@ -111,10 +125,17 @@ def _message(
 ) -> Outgoing:
     check_shape(args, kwargs)
     destination, fields, encode = _prepare(client, name, options, CallOptions.__optional_keys__)
-    payload = client.payload_of(name, *encode(args, kwargs or {}), fields.pop("headers", {}))
-    own_id, dedupe = options.get("task_id"), fields.get("dedupe")
+    sent_args, sent_kwargs = encode(args, kwargs or {})
+    own_id, dedupe, headers = options.get("task_id"), fields.get("dedupe"), fields.pop("headers", {})
     task_id = check_task_id(own_id) if own_id is not None else early_task_id() if is_early else new_task_id()
+    if client.hooks.before_send:
+        headers = before_send(client, task_id, name, destination.queue, args, kwargs, headers)
+    payload = client.payload_of(name, sent_args, sent_kwargs, headers)
     is_named = own_id is not None or bool(is_early and dedupe)
+    if options and (on_error := options.get("on_error")) is not None:
+        errback = errback_of(client, on_error)
+        header = header_of(fields | errback_fields([errback.id], [errback]))
+        return destination, task_id, header + payload, Extras(dedupe, is_named, errbacks=[errback])
     return destination, task_id, header_of(fields) + payload, Extras(dedupe, is_named) if dedupe or is_named else None
 
 

@@ -3,18 +3,28 @@
 import time
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict, runtime_checkable
 from uuid import UUID
 
+from gisila.client.base import Client
 from gisila.errors import ArgumentError
 from gisila.protocol.message import LATEST_TIME
+from gisila.protocol.transitions import Errback
 from gisila.tasks.definition import check_max_retries, check_positive
+from gisila.tasks.definition import check_names as check_names
 from gisila.tasks.serialization import Codec
 from gisila.times import Duration, to_epoch_ms, to_milliseconds
 
 MAX_DEDUPE_KEY_LENGTH = 1024
 _HEADER = Codec(Any, "a header")
 _DEDUPE_KEY = Codec(str, "dedupe_key")
+
+
+@runtime_checkable
+class ErrbackSource(Protocol):
+    """A `Signature`, which is defined in a higher layer."""
+
+    def as_errback(self, client: Client) -> Errback: ...
 
 
 class BulkOptions(TypedDict, total=False):
@@ -28,6 +38,7 @@ class BulkOptions(TypedDict, total=False):
     time_limit: Duration | None
     soft_time_limit: Duration | None
     headers: Mapping[str, Any] | None
+    on_error: ErrbackSource | None
 
 
 class CallOptions(BulkOptions, total=False):
@@ -37,9 +48,18 @@ class CallOptions(BulkOptions, total=False):
     task_id: str | UUID | None
 
 
-def check_names(options: Mapping[str, Any], allowed: frozenset[str]) -> None:
-    for name in options.keys() - allowed:
-        raise ArgumentError(f"{name!r} is not an option here; the options are {', '.join(sorted(allowed))}")
+def check_headers(headers: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(headers, Mapping):
+        raise ArgumentError(f"headers must be a dict, not {type(headers).__name__}")
+    _HEADER.encode(copied := dict(headers))
+    return copied
+
+
+def errback_of(client: Client, signature: object) -> Errback:
+    """Each call makes a new one."""
+    if not isinstance(signature, ErrbackSource):
+        raise ArgumentError(f"on_error takes one signature, like alert.sig(), not {signature!r:.80}")
+    return signature.as_errback(client)
 
 
 def timing(options: BulkOptions) -> tuple[int, int]:
@@ -76,10 +96,7 @@ def message_fields(task_name: str, options: CallOptions | BulkOptions) -> dict[s
     elif expires is not None:
         fields["expires_in"] = to_milliseconds(expires, "expires")
     if headers := options.get("headers"):
-        if not isinstance(headers, Mapping):
-            raise ArgumentError(f"headers must be a dict, not {type(headers).__name__}")
-        fields["headers"] = dict(headers)
-        _HEADER.encode(fields["headers"])
+        fields["headers"] = check_headers(headers)
     if (key := options.get("dedupe_key")) is not None:
         if not isinstance(key, str) or not 0 < len(key) <= MAX_DEDUPE_KEY_LENGTH:
             raise ArgumentError(f"dedupe_key is a string of 1 to {MAX_DEDUPE_KEY_LENGTH} characters")

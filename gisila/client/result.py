@@ -10,7 +10,7 @@ import msgspec
 from gisila.client.base import Client
 from gisila.errors import ResultExpired, ResultNotKept, ResultTimeout, TaskFailed, TaskRevoked
 from gisila.protocol.ids import may_be_unsent
-from gisila.protocol.message import Result, State, decode_result
+from gisila.protocol.message import Failure, Result, State, decode_result
 from gisila.store import Op
 from gisila.store.tasks import control, results
 from gisila.tasks.serialization import Misfit
@@ -63,11 +63,11 @@ class AsyncResult(Generic[R]):
         With `terminate`, the worker also cancels an async handler and kills a child process. It cannot stop a thread.
         Returns False if the task has already ended or was never sent.
         """
-        return await self._client.store.run(self._revoke(terminate))
+        return await self._client.store.run(self._client.with_notices(self._revoke(terminate)))
 
     def revoke_sync(self, *, terminate: bool = False) -> bool:
         """The blocking form of `revoke`."""
-        return self._client.store.run_sync(self._revoke(terminate))
+        return self._client.store.run_sync(self._client.with_notices(self._revoke(terminate)))
 
     async def forget(self) -> None:
         """Deletes the stored result."""
@@ -105,8 +105,7 @@ class AsyncResult(Generic[R]):
 
     def _unpack(self, result: Result) -> R:
         if result.error:
-            kind = TaskRevoked if result.state is State.REVOKED else TaskFailed
-            raise kind(self.id, result.error.type, result.error.message, result.error.traceback)
+            raise error_of(self.id, result.state, result.error)
         return self._restore(result)  # type: ignore[return-value]
 
     def _restore(self, result: Result) -> object:
@@ -116,10 +115,11 @@ class AsyncResult(Generic[R]):
 class UnsentResult(AsyncResult[R]):
     """For a call that is sent later, or never: as when a transaction commits."""
 
-    __slots__ = ("_is_revoked", "_is_sent")
+    __slots__ = ("_body", "_is_revoked", "_is_sent")
 
-    def __init__(self, client: Client, task_id: str, task_name: str) -> None:
+    def __init__(self, client: Client, task_id: str, task_name: str, body: bytes) -> None:
         super().__init__(client, task_id, task_name)
+        self._body = body  # on_finished gets its headers, even if it is never sent
         self._is_sent = self._is_revoked = False
 
     def send_with(self, send: Callable[[], object]) -> None:
@@ -131,10 +131,15 @@ class UnsentResult(AsyncResult[R]):
         if self._is_sent or self._is_revoked:
             return super()._revoke(terminate)
         self._is_revoked = True
-        return control.revoke_unsent(self.id, self._task_name)
+        return control.revoke_unsent(self.id, self._task_name, self._body)
 
     def _may_be_unsent(self) -> bool:
         return not self._is_sent
+
+
+def error_of(task_id: str, state: State, failure: Failure) -> TaskFailed:
+    kind = TaskRevoked if state is State.REVOKED else TaskFailed
+    return kind(task_id, failure.type, failure.message, failure.traceback)
 
 
 def restore_result(client: Client, task_name: str, plain: object) -> object:

@@ -47,6 +47,16 @@ class Failure(Struct, omit_defaults=True):
         return f"{self.type}: {self.message}"
 
 
+class TaskFailure(Struct, frozen=True):
+    """What an errback gets as its first argument: the task that failed, and its exception."""
+
+    id: str
+    task: str
+    type: str
+    message: str
+    traceback: str
+
+
 class Cause(Struct, omit_defaults=True):
     """What dead letters share. Their messages often differ, so the traceback is kept without it."""
 
@@ -104,6 +114,8 @@ class Message(Struct, omit_defaults=True, gc=False):
     group: str | None = None
     index: int = 0
     size: int | None = None
+    on_error: str | None = None  # ids of the errbacks that its failure starts, joined by spaces
+    errbacks: str | None = None  # ids of the errbacks that are deleted with it, unless they have started
     # The store stamps these.
     at: Milliseconds = 0
     due: Milliseconds = 0

@@ -3,6 +3,7 @@
 Results travel as JSON text, because Lua would round their numbers if it decoded them.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -19,21 +20,36 @@ class Destination(NamedTuple):
     eta: int = 0
 
 
+class Errback(Struct):
+    """A call that is stored with another, and waits for a failure."""
+
+    id: str
+    task: str
+    queue: str
+    body: str  # the record after the store's own fields
+
+
 class Extras(Struct, omit_defaults=True):
     """The rarer parts of one message."""
 
     dedupe: str | None = None
     is_named: bool = False  # the caller knew its id before it was sent, so the id may be in use
     fork: str | None = None  # the group with which it starts
+    errbacks: Sequence[Errback] = ()
+
+    @property
+    def size(self) -> int:
+        return sum(len(each.body) + 200 for each in self.errbacks) if self.errbacks else 0
 
 
 Outgoing = tuple[Destination, str, bytes, Extras | None]  # with the id, and the record after the store's own fields
 
 
-class Letter(Struct):
+class Letter(Struct, omit_defaults=True):
     cause: str  # the JSON of a Cause
     message: str
     ttl: int
+    traceback: str = ""  # whole, and only if an errback needs it
 
 
 class Transition(Struct, omit_defaults=True):
@@ -67,7 +83,8 @@ def succeeded(claimed: Claimed, value: bytes, ttl: int) -> Transition:
 
 
 def failed(claimed: Claimed, reason: Reason, failure: Failure, letter_ttl: int) -> Transition:
-    letter = Letter(encode(Cause.of(reason, failure)).decode(), failure.message, letter_ttl)
+    traceback = failure.traceback if claimed.message.on_error else ""
+    letter = Letter(encode(Cause.of(reason, failure)).decode(), failure.message, letter_ttl, traceback)
     return Transition(claimed.message.id, claimed.queue, "failure", letter=letter)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gisila.protocol.message import Payload, encode, header_of
-from gisila.protocol.transitions import WAITS, Destination, Extras, Outgoing
+from gisila.protocol.transitions import WAITS, Destination, Errback, Extras, Outgoing
 
 JOIN_TASK = "gisila.join"
 MAX_GROUP_BYTES = 32 << 20  # of its members' results
@@ -25,6 +25,8 @@ class Step(NamedTuple):
     immutable: bool  # does not take the result before it
     positional: int = 0  # how many arguments the payload has
     keywords: tuple[str, ...] = ()
+    on_error: tuple[str, ...] = ()  # ids of the errbacks that its failure starts
+    errbacks: tuple[Errback, ...] = ()  # those that are stored and deleted with it
 
 
 class Fork(NamedTuple):
@@ -32,6 +34,8 @@ class Fork(NamedTuple):
 
     id: str
     branches: "list[list[Step | Fork]]"
+    on_error: tuple[str, ...] = ()
+    errbacks: tuple[Errback, ...] = ()
 
 
 Nodes = Sequence[Step | Fork]
@@ -43,6 +47,7 @@ def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> l
 
     def add(node: Step | Fork, links: dict[str, Any], after: str | None, fork: str | None) -> None:
         """`after` is the step that it waits for, and `fork` the group with which it then starts."""
+        on_error, errbacks = node.on_error, node.errbacks
         if isinstance(node, Fork) and node.branches:
             for index, members in enumerate(node.branches):
                 add_chain(members, {"group": node.id, "index": index}, after, fork)
@@ -51,10 +56,11 @@ def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> l
             own = {"size": len(node.branches)} | ({} if after else {"home": home.task})
             node = Step(node.id, JOIN_TASK, "" if after else home.queue, _JOIN_PAYLOAD, own, 0, False)
         fields, delay = node.fields | links, node.delay
+        if on_error:
+            fields |= errback_fields(on_error, errbacks)
         if after or all_wait:
-            waiting = {"after": after, "delay": delay, "immutable": after and node.immutable}
-            fields, delay = fields | {name: value for name, value in waiting.items() if value}, WAITS
-        extras = Extras(fork=fork) if fork else None
+            fields, delay = fields | _waiting_fields(after, delay, bool(after and node.immutable)), WAITS
+        extras = Extras(fork=fork, errbacks=errbacks) if fork or errbacks else None
         messages.append((Destination(node.queue, node.task, delay), node.id, header_of(fields) + node.payload, extras))
 
     def add_chain(chain: Nodes, last_links: dict[str, Any], after: str | None, fork: str | None) -> None:
@@ -64,6 +70,32 @@ def messages_of(nodes: Nodes, home: Destination, *, all_wait: bool = False) -> l
 
     add_chain(nodes, {}, None, None)
     return messages
+
+
+def as_errback(step: Step) -> Errback:
+    header = header_of(step.fields | _waiting_fields(None, step.delay, step.immutable))
+    return Errback(step.id, step.task, step.queue, (header + step.payload).decode())
+
+
+def errback_fields(on_error: Sequence[str], errbacks: Sequence[Errback]) -> dict[str, str]:
+    owned = {"errbacks": " ".join(each.id for each in errbacks)} if errbacks else {}
+    return {"on_error": " ".join(on_error)} | owned
+
+
+def with_errback(nodes: Nodes, errback: Errback) -> list[Step | Fork]:
+    """The failure of any node starts the errback. The last node keeps it, since that one ends after all the others."""
+
+    def covered(node: Step | Fork) -> Step | Fork:
+        if isinstance(node, Fork):
+            node = node._replace(branches=[list(map(covered, members)) for members in node.branches])
+        return node._replace(on_error=(*node.on_error, errback.id))
+
+    *others, last = map(covered, nodes)
+    return [*others, last._replace(errbacks=(*last.errbacks, errback))]
+
+
+def _waiting_fields(after: str | None, delay: int, immutable: bool) -> dict[str, Any]:
+    return {name: value for name, value in {"after": after, "delay": delay, "immutable": immutable}.items() if value}
 
 
 def _links_to(node: Step | Fork) -> dict[str, Any]:

@@ -25,6 +25,12 @@ local INPUT = 'input:'         -- <group> hash: the result that its members get,
 local STAGING = 'staging'      -- hash: workflow that arrives in batches -> its deadline, 'start' or 'drop'
 local STAGED = 'staged:'       -- <workflow> list: its ids so far
 
+local LISTENERS = 'listeners'  -- sorted set, expires: task by when its on_finished hook was last seen
+local NOTICES = 'notices:'     -- <task> list: final outcomes that the hook has yet to get; see tasks/_notices.lua
+local NOTICE_TASKS = 'notices' -- set: the tasks that have such a list
+local TAKEN_NOTICES = 'taken-notices:' -- <worker> hash: number -> a notice whose hooks are running
+local NOTICE_ERRORS = 'notice-errors' -- hash: digest -> an error that notices share, and how many they are
+
 local LEASES = 'leases'        -- sorted set: worker by expiry
 local WORKER = 'worker:'       -- <worker> hash
 local CLAIMED = 'claimed:'     -- <worker>|<queue> set of ids

@@ -65,6 +65,8 @@ for i = 1, #staging, 2 do
   end
 end
 
+has_more = tidy_notices() or has_more
+
 local queues = call('ZRANGEBYSCORE', prefix .. QUEUES, '-inf', now(), 'LIMIT', 0, 1000)
 if queues[1] then forget_unused(queues) end
 return (has_more or page or #queues == 1000) and 1 or 0

@@ -1,4 +1,4 @@
-"""Removes what has expired: old dead letters, abandoned workflows, unused queues and the routes of old workers."""
+"""Removes what has expired: old dead letters, abandoned workflows and notices, unused queues and old routes."""
 
 from gisila.store.request import Op, Script
 

@@ -2,7 +2,7 @@
 
 import inspect
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypedDict
@@ -106,13 +106,32 @@ class Task:
 
     def retries_on(self, error: BaseException) -> bool:
         """Whether `auto_retry` covers this exception."""
-        return self.auto_retry if isinstance(self.auto_retry, bool) else isinstance(error, self.auto_retry)
+        if isinstance(self.auto_retry, bool):
+            return self.auto_retry
+        if isinstance(error, BaseExceptionGroup):  # as `except*` would match it
+            return error.subgroup(self.auto_retry) is not None
+        return isinstance(error, self.auto_retry)
+
+
+def check_task_defaults(defaults: TaskOptions | None) -> TaskOptions:
+    if defaults is None:
+        return {}
+    if not isinstance(defaults, Mapping):
+        raise ArgumentError(f"task_defaults is a dict of task options, not {type(defaults).__name__}")
+    check_names(defaults, TaskOptions.__optional_keys__)
+    Task("task_defaults", lambda: None, **defaults)  # a bad value is refused here, and not blamed on the first task
+    return TaskOptions(**defaults)
 
 
 def check_max_retries(count: int) -> int:
     if type(count) is not int or count < 0:
         raise ArgumentError(f"max_retries is a whole number from 0, not {count!r}")
     return count
+
+
+def check_names(options: Mapping[str, Any], allowed: frozenset[str]) -> None:
+    for name in options.keys() - allowed:
+        raise ArgumentError(f"{name!r} is not an option here; the options are {', '.join(sorted(allowed))}")
 
 
 def _check_auto_retry(value: bool | Exceptions) -> bool | Exceptions:

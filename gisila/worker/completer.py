@@ -4,6 +4,7 @@ import logging
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from gisila.client.base import Client
 from gisila.protocol import transitions
@@ -20,6 +21,7 @@ from gisila.worker.run import Run
 _REVOKED = Failure("Revoked", "the task was revoked")
 _EXPIRED = Failure("Expired", "the task expired before it could start")
 _LONGEST_DETAIL = 200
+NOTICE_WEIGHT = 4096  # what an outcome counts for in `owed`, besides the bytes of its result
 log = logging.getLogger("gisila.worker")
 
 
@@ -30,7 +32,10 @@ class Completer:
         self.worker_id = ""
         self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
         self.dead_letters: Counter[tuple[str, str]] = Counter()  # by queue and reason
+        self.owed = 0  # how far the on_finished hooks lag behind the outcomes that this worker has recorded
+        self.on_owed: Callable[[], None] = lambda: None
         self._app = app
+        self._hooks = app.hooks.finished
 
     def ran(self, run: Run, outcome: Outcome) -> None:
         message = run.message
@@ -48,7 +53,8 @@ class Completer:
             is_large = len(run.raw) + len(outcome) > LARGE_BYTES
             meter.recent.append(describe_run(run, outcome, seconds) if is_large else (run, outcome, seconds))
             ttl = run.handler.result_ttl
-            if message.next or message.group or message.fork or message.dedupe or message.schedule:
+            is_linked = message.next or message.group or message.fork or message.errbacks
+            if is_linked or message.dedupe or message.schedule or self._hooks:
                 self.succeeded(run.claimed, outcome, ttl)
             else:
                 self.acks.add_success(run.queue, message.task, message.id, ttl, outcome)
@@ -84,20 +90,26 @@ class Completer:
         self._add_dead_letter(Claimed(Message(task_id), b"", queue), "malformed", Failure("MalformedMessage", problem))
 
     def _add_dead_letter(self, claimed: Claimed, reason: Reason, failure: Failure) -> None:
-        self.acks.add(transitions.failed(claimed, reason, failure, self._app.dead_letter_ttl))
+        self._end(transitions.failed(claimed, reason, failure, self._app.dead_letter_ttl))
         self.dead_letters[claimed.queue, reason] += 1
 
     def revoked(self, claimed: Claimed) -> None:
-        self.acks.add(self._revoked(claimed, _REVOKED))
+        self._end(self._revoked(claimed, _REVOKED))
 
     def expired(self, claimed: Claimed) -> None:
         transition = self._revoked(claimed, _EXPIRED)
         transition.refund = True
-        self.acks.add(transition)
+        self._end(transition)
 
     def succeeded(self, claimed: Claimed, value: bytes, ttl: int) -> None:
         """Records a success that the store must follow up, as for a workflow step or a dedupe key."""
-        self.acks.add(transitions.succeeded(claimed, value, ttl))
+        self._end(transitions.succeeded(claimed, value, ttl))
+
+    def _end(self, transition: Transition) -> None:
+        self.acks.add(transition)
+        if self._hooks:
+            self.owed += NOTICE_WEIGHT + len(transition.value)
+            self.on_owed()
 
     def _revoked(self, claimed: Claimed, error: Failure) -> Transition:
         self.emit("task_revoked", claimed, str(error))

@@ -7,14 +7,16 @@ from typing import Any, Self, TypedDict, Unpack
 
 from gisila.client.base import Client
 from gisila.client.calls import Call, require_loop
-from gisila.client.options import BulkOptions, check_names, message_fields, timing
+from gisila.client.hooks import before_send
+from gisila.client.options import BulkOptions, message_fields, timing
 from gisila.client.outbox import Submission
 from gisila.errors import ArgumentError
 from gisila.monitoring.tracing import add_trace_context
 from gisila.protocol.ids import new_task_id
-from gisila.protocol.transitions import Destination
-from gisila.protocol.workflow import Fork, Nodes, Step, messages_of, walk
+from gisila.protocol.transitions import Destination, Errback
+from gisila.protocol.workflow import Fork, Nodes, Step, as_errback, messages_of, walk, with_errback
 from gisila.store.tasks.enqueue import MAX_BATCH_RUNS, fits_one_batch
+from gisila.tasks.definition import check_names
 from gisila.times import Duration
 from gisila.workflows.result import EmptyResult, WorkflowResult
 
@@ -46,6 +48,13 @@ class Workflow:
         """The blocking form of `apply`."""
         return self._call().send_sync()
 
+    def on_error(self, errback: "Signature") -> "Workflow":
+        """Returns the same workflow with an errback, which is sent once, when the first of its steps fails for good.
+
+        The errback gets a `TaskFailure` as its first argument, unless it is immutable.
+        """
+        return _Guarded(self, _check_errback(errback))
+
     def __or__(self, following: "Workflow") -> "Workflow":
         """`a | b` is `chain(a, b)`."""
         return chain(self, following)
@@ -60,7 +69,9 @@ class Workflow:
             raise ArgumentError("a workflow's tasks must belong to one app" if clients else "the workflow has no task")
         client = clients.pop()
         _check_hand_overs(client, nodes, set())
-        first = next(node for node in walk(nodes) if isinstance(node, Step))
+        first = next((node for node in walk(nodes) if isinstance(node, Step)), None)
+        if not first:
+            raise ArgumentError("the workflow has no task")
         _check_size(client, nodes)
         home = Destination(first.queue, first.task)
         every = list(walk(nodes))
@@ -83,6 +94,7 @@ class Signature(Workflow):
     kwargs: Mapping[str, Any]
     options: BulkOptions = field(default_factory=BulkOptions)
     is_immutable: bool = False
+    errbacks: tuple["Signature", ...] = ()
 
     def set(self, **options: Unpack[StepOptions]) -> Self:
         """Returns the same step with these options."""
@@ -93,15 +105,33 @@ class Signature(Workflow):
         """The same step, without the result before it."""
         return replace(self, is_immutable=True)
 
+    def on_error(self, errback: "Signature") -> Self:
+        """Returns the same step with an errback, which is sent when this step itself fails for good."""
+        return replace(self, errbacks=(*self.errbacks, _check_errback(errback)))
+
+    def as_errback(self, client: Client) -> Errback:
+        if self.client is not client:
+            raise ArgumentError(f"the errback {self.task} must belong to the same app as the task that it is for")
+        return as_errback(_check_errback(self)._step(after_result=True))
+
     def _nodes(self, clients: "_Clients", after_result: bool, depth: int) -> list[Step | Fork]:
-        client, name = self.client, self.task
-        clients.add(client)
+        clients.add(self.client)
+        nodes: list[Step | Fork] = [self._step(after_result)]
+        for errback in self.errbacks:
+            nodes = with_errback(nodes, errback.as_errback(self.client))
+        return nodes
+
+    def _step(self, after_result: bool) -> Step:
+        client, name, step_id = self.client, self.task, new_task_id()
         args, kwargs = client.parameters_of(name).encode(self.args, self.kwargs, after_result and not self.is_immutable)
         fields = add_trace_context(message_fields(name, self.options) if self.options else {})
-        payload = client.payload_of(name, args, kwargs, fields.pop("headers", {}))
         delay = timing(self.options)[0] if self.options else 0
         queue = client.route(name, self.options.get("queue"))
-        return [Step(new_task_id(), name, queue, payload, fields, delay, self.is_immutable, len(args), tuple(kwargs))]
+        headers = fields.pop("headers", {})
+        if client.hooks.before_send:
+            headers = before_send(client, step_id, name, queue, self.args, self.kwargs, headers)
+        payload = client.payload_of(name, args, kwargs, headers)
+        return Step(step_id, name, queue, payload, fields, delay, self.is_immutable, len(args), tuple(kwargs))
 
 
 _Clients = set[Client]  # inside Signature, `set` is the method
@@ -122,6 +152,10 @@ class _Chain(Workflow):
 class _Group(Workflow):
     members: Sequence[Workflow]
 
+    def on_error(self, errback: Signature) -> Workflow:
+        guarded = super().on_error(errback)
+        return guarded if self.members else self  # nothing in it can fail
+
     def apply(self) -> Coroutine[Any, Any, WorkflowResult]:
         require_loop("apply")
         return super().apply() if self.members else asyncio.sleep(0, EmptyResult())
@@ -133,6 +167,27 @@ class _Group(Workflow):
         if depth >= MAX_GROUP_NESTING:
             raise ArgumentError(f"groups may be nested at most {MAX_GROUP_NESTING} deep")
         return [Fork(new_task_id(), [member._nodes(clients, after_result, depth + 1) for member in self.members])]
+
+
+@dataclass(frozen=True)
+class _Guarded(Workflow):
+    """A workflow with an errback."""
+
+    inner: Workflow
+    errback: Signature
+
+    def _nodes(self, clients: set[Client], after_result: bool, depth: int) -> list[Step | Fork]:
+        clients.add(self.errback.client)
+        nodes = self.inner._nodes(clients, after_result, depth)
+        return with_errback(nodes, self.errback.as_errback(self.errback.client))
+
+
+def _check_errback(errback: Signature) -> Signature:
+    if not isinstance(errback, Signature):
+        raise ArgumentError(f"on_error takes one signature, like alert.sig(), not {errback!r:.80}")
+    if errback.errbacks:
+        raise ArgumentError(f"{errback.task} is an errback, so it cannot have one of its own")
+    return errback
 
 
 def chain(*steps: Workflow | Iterable[Workflow]) -> Workflow:
@@ -152,7 +207,10 @@ def group(*members: Workflow | Iterable[Workflow]) -> Workflow:
 
 def chord(header: Workflow | Iterable[Workflow], body: Workflow) -> Workflow:
     """A group, and then `body` with the list of its results."""
-    return chain(header if isinstance(header, _Group) else group(header), body)
+    inner = header
+    while isinstance(inner, _Guarded):
+        inner = inner.inner
+    return chain(header if isinstance(inner, _Group) else group(header), body)
 
 
 def _flatten(items: Sequence[Workflow | Iterable[Workflow]]) -> list[Workflow]:

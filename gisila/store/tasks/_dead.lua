@@ -42,14 +42,22 @@ local function file_letter(task, letter, at)
 end
 
 -- What waits for a dead letter has failed too, until a replay.
-local function block_followers(task)
+local function block_followers(task, error)
   each_follower(task, false, function(follower, from)
     if from.header.group and call('HINCRBY', prefix .. GROUP .. follower.id, 'failed', 1) > 1 then return false end
     follower.header.s, follower.header.after = IS_BLOCKED, task.id
     save(follower)
+    notify(follower, 'failure', error)
     announce({follower.id}, 1, 1)
     return true
   end)
+end
+
+-- Starts the errbacks that still wait, with a TaskFailure as their input.
+local function send_errbacks(task, type, letter)
+  local failure = '{"id":"' .. task.id .. '","task":"' .. task.header.task .. '","type":' .. cjson.encode(type) ..
+    ',"message":' .. cjson.encode(letter.message) .. ',"traceback":' .. cjson.encode(letter.traceback or '') .. '}'
+  for _, errback in ipairs(waiting_errbacks(task.header.on_error)) do start(errback, failure, nil, is_tight) end
 end
 
 local function fail(task, letter)
@@ -65,7 +73,10 @@ local function fail(task, letter)
   end
   file_letter(task, letter, now())
   announce({task.id}, 1, 1)
-  block_followers(task)
+  local error = '"cause":' .. letter.cause .. ',"message":' .. cjson.encode(letter.message)
+  notify(task, 'failure', error)
+  block_followers(task, error)
+  if header.on_error then send_errbacks(task, cause.type, letter) end
 end
 
 -- Takes a letter off its page, and leaves its record to the caller.

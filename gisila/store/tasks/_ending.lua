@@ -1,5 +1,6 @@
 -- The ways in which a task ends, and all that follows from them. The task is in no lane, and claimed by nobody.
 --include schedules/_outcomes
+--include tasks/_notices
 --include tasks/_results
 --include tasks/_workflows
 local DAY = 86400000
@@ -34,6 +35,7 @@ local function conclude(task, state, error)
 end
 
 local function succeed(task, value, ttl)
+  notify(task, 'success', nil, ttl > 0 and value)
   remove(task)
   conclude(task, 'success')
   end_aliases(task, ttl)
@@ -43,10 +45,11 @@ end
 
 -- Ends a task and all that waits for it. Results share their error, so it must be one of a few.
 local function end_all(task, state, error, ttl, later_ttl)
-  local fields = '","error":{"type":' .. cjson.encode(error.type) .. ',"message":' .. cjson.encode(error.message)
+  local fields = '"error":{"type":' .. cjson.encode(error.type) .. ',"message":' .. cjson.encode(error.message) .. '}'
   local function end_one(each, lifetime)
+    if state ~= 'failure' or not each.was_failed then notify(each, state, fields) end
     remove(each)
-    local start = '{"state":"' .. state .. '","task":"' .. each.header.task .. fields .. '},"value":'
+    local start = '{"state":"' .. state .. '","task":"' .. each.header.task .. '",' .. fields .. ',"value":'
     store_result(each.id, start, 'null', lifetime)
     return true
   end

@@ -64,6 +64,12 @@ local function apply_extras(extras, holders, position, id, run)
   if holders[key] then return false end
   if own.dedupe then hold_dedupe(own.dedupe, id) end
   if own.fork then call('RPUSH', prefix .. MEMBERS .. own.fork, id) end
+  for _, errback in ipairs(own.errbacks or {}) do
+    --include tasks/_records
+    local stored = load(errback.id, new_header(IS_WAITING, errback.task, errback.queue) .. errback.body)
+    stored.bytes = 0
+    save(stored)
+  end
   if extras.events and not run.waits then emit_about('task_sent', id, run.task, run.queue) end
   return true
 end

@@ -54,7 +54,20 @@ local function save(task)
   account(task, bytes_of(task.id, #record) + (task.apart or 0), is_failed(state))
 end
 
+-- `ids` are joined by spaces. An errback has a record that waits from the start, so it can be sent only once.
+local function waiting_errbacks(ids)
+  local errbacks = {}
+  for id in string.gmatch(ids, '%S+') do
+    local errback = load(id)
+    if errback and errback.header.s == IS_WAITING then errbacks[#errbacks + 1] = errback end
+  end
+  return errbacks
+end
+
 local function remove(task)
+  if task.header.errbacks then
+    for _, errback in ipairs(waiting_errbacks(task.header.errbacks)) do remove(errback) end
+  end
   call('HDEL', prefix .. TASKS, task.id)
   if task.rest == '\n' then call('HDEL', prefix .. PAYLOADS, task.id) end
   if task.header.size then

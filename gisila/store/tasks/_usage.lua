@@ -63,6 +63,7 @@ local function measure_usage()
     tasks = tasks + bytes
     if queue ~= '' and bytes > largest then largest_queue, largest = queue, bytes end
   end
+  tasks = tasks + math.max(0, tonumber(call('HGET', prefix .. BUDGET, 'notices') or 0))
   local results, oldest = measure_results()
   local letters, dead = unpack(call('HMGET', prefix .. DEAD_TOTALS, 'letters', 'bytes'))
   dead = math.max(0, tonumber(dead or 0))

@@ -23,13 +23,13 @@ def revoke(*task_ids: str, terminate: bool = False) -> Op[bool]:
     """Gives False if none of them is unfinished."""
     unfinished = 0
     for first in range(0, len(task_ids), _REVOKE_BATCH):
-        unfinished += yield _REVOKE(new_id(), "", int(terminate), *task_ids[first : first + _REVOKE_BATCH])
+        unfinished += yield _REVOKE(new_id(), int(terminate), "", "", *task_ids[first : first + _REVOKE_BATCH])
     return unfinished > 0
 
 
-def revoke_unsent(task_id: str, task_name: str) -> Op[bool]:
+def revoke_unsent(task_id: str, task_name: str, body: bytes = b"") -> Op[bool]:
     """Stores the outcome of a call that will now never be sent."""
-    return bool((yield _REVOKE(new_id(), task_name, 0, task_id)))
+    return bool((yield _REVOKE(new_id(), 0, task_name, body, task_id)))
 
 
 def purge(

@@ -146,6 +146,7 @@ class Delivery:
                 arguments += (task_id, body)
             if own_extras:
                 extras[count] = own_extras
+                size += own_extras.size
             size += len(body)
             count += 1
         arguments[counted_at], arguments[2] = count - run_start, size + 200 * count
@@ -161,7 +162,9 @@ def batch_limits(is_from_handler: bool) -> tuple[int, int]:
 
 def fits_one_batch(messages: Sequence[Outgoing]) -> bool:
     """Whoever sends them, and whatever their destinations."""
-    return len(messages) <= MAX_BATCH_RUNS and sum(len(each[2]) for each in messages[:-1]) < batch_limits(True)[1]
+    if len(messages) > MAX_BATCH_RUNS:
+        return False
+    return sum(len(body) + (extras.size if extras else 0) for _, _, body, extras in messages[:-1]) < _HANDLER_BATCH[1]
 
 
 class StagedDelivery(Delivery):
