@@ -12,6 +12,7 @@ from typing import TypeVar
 from gisila.cli.options import flag_behind
 from gisila.cli.output import CommandError
 from gisila.errors import FormatException
+from gisila.logs import restore_logging
 from gisila.store import Store
 from gisila.store.connection.endpoint import parse_url
 from gisila.terminal import hide_passwords
@@ -31,6 +32,7 @@ def load(target: str, expected: type[T]) -> T:
         raise CommandError(f"{target!r} is not MODULE:ATTRIBUTE, like shop.tasks:app")
 
     module = _import(module_name)
+    restore_logging()
     try:
         found = attrgetter(attribute)(module)
     except AttributeError:

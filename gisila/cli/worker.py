@@ -23,7 +23,8 @@ from gisila.logs import configure_logging
 from gisila.monitoring.formatting import counted
 from gisila.monitoring.probes import serve_probes
 from gisila.protocol.termination_log import naming_worker
-from gisila.worker import Worker
+from gisila.worker import Worker, forks
+from gisila.worker.exits import run_to_end
 from gisila.worker.settings import QueueOrder
 from gisila.worker.worker import WorkerWedged
 
@@ -48,6 +49,14 @@ log = logging.getLogger("gisila.worker")
     default="1h",
     help="How long a task that this image cannot run waits for another.",
 )
+@option(
+    "--max-tasks-per-child", type=click.IntRange(1), metavar="N", help="Replace a child process after so many tasks."
+)
+@option(
+    "--max-memory-per-child",
+    metavar="SIZE",
+    help="Replace a child process that holds more than this after a task, like 512Mi.",
+)
 @option("--events", is_flag=True, help="Report lifecycle events.")
 @option("--pool", default="", help="The WorkerPool that this worker belongs to.")
 @option("--pod", default="", help="The pod that this worker runs in.")
@@ -68,6 +77,8 @@ def command(
     drain_timeout: timedelta,
     lease: timedelta,
     unknown_task_wait: timedelta,
+    max_tasks_per_child: int | None,
+    max_memory_per_child: str | None,
     events: bool,
     pool: str,
     pod: str,
@@ -87,10 +98,13 @@ def command(
         drain_timeout=drain_timeout,
         lease=lease,
         unknown_task_wait=unknown_task_wait,
+        max_tasks_per_child=max_tasks_per_child,
+        max_memory_per_child=max_memory_per_child,
         events=events,
         pool=pool,
         pod=pod,
     )
+    worker.settings.owns_process = True
     store = loaded.store
     check_store(app, store)
     tasks = counted(len(loaded.registry), "task")
@@ -106,7 +120,7 @@ def command(
         namespace=store.namespace,
     )
     with probes, _runner() as runner:
-        runner.run(_work(worker, termination_log))
+        run_to_end(runner.get_loop(), _work(worker, termination_log))
 
 
 def _keep_freed_memory() -> None:
@@ -139,7 +153,7 @@ async def _work(worker: Worker, termination_log: Path | None) -> None:
         asked.set()
 
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
+        forks.handle_signal(number, on_signal)
     status = 0
     try:
         with naming_worker(termination_log) as worker.on_lease:

@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
+from gisila import sizes
 from gisila.names import DEFAULT_QUEUE
 from gisila.resources.base import QueueRef, Resource, name_at_most, read_duration
 from gisila.resources.fields import (
@@ -25,6 +26,7 @@ _DOTTED_NAME = "[A-Za-z_][A-Za-z0-9_.-]*"
 _App = Annotated[
     str, text(512, matching(f"^{_DOTTED_NAME}:{_DOTTED_NAME}$", "must be MODULE:APP, like shop.tasks:app"))
 ]
+_Memory = Annotated[str, text(24, matching(sizes.PATTERN, "must be a size like 512Mi, 1.5Gi or 500M"))]
 
 
 class Autoscale(Model, frozen=True, kw_only=True):
@@ -79,6 +81,10 @@ class PoolSpec(Model, frozen=True, kw_only=True):
     idle pod leaves at once."""
     lease: PositiveDuration = "15s"
     """How long a silent worker keeps its tasks before they go to another."""
+    max_tasks_per_child: Annotated[int, between(1, 1_000_000_000)] | None = None
+    """Replaces a child process, which runs the tasks that have `process=True`, after this many tasks."""
+    max_memory_per_child: _Memory | None = None
+    """Replaces a child process that holds more memory than this after a task, such as `512Mi`. It stops no task."""
     env: tuple[EnvVar, ...] = ()
     """Environment variables of the worker container."""
     env_from: tuple[Object, ...] = ()
@@ -133,11 +139,14 @@ class PoolResource(Resource, frozen=True, kw_only=True):
 
     def worker_settings(self) -> dict[str, str]:
         """The environment variables that make `gisila worker` a member of this pool."""
-        return {
+        settings = {
             "GISILA_POOL": self.metadata.name,
             "GISILA_QUEUES": ",".join(self.spec.queues),
             "GISILA_QUEUE_ORDER": self.spec.queue_order,
             "GISILA_CONCURRENCY": str(self.spec.concurrency),
             "GISILA_DRAIN_TIMEOUT": self.spec.drain_timeout,
             "GISILA_LEASE": self.spec.lease,
+            "GISILA_MAX_TASKS_PER_CHILD": str(self.spec.max_tasks_per_child or ""),
+            "GISILA_MAX_MEMORY_PER_CHILD": self.spec.max_memory_per_child or "",
         }
+        return {name: value for name, value in settings.items() if value}  # a new variable would restart every pod

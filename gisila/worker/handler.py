@@ -3,7 +3,6 @@
 The outcome is the result's JSON or a `RunFailure`, so a child process can send either to its parent.
 """
 
-import asyncio
 import inspect
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
@@ -13,13 +12,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gisila.client.base import Client
-from gisila.errors import ArgumentError, RetryTask
+from gisila.errors import ArgumentError, retry_request_in
 from gisila.monitoring import tracing
 from gisila.protocol.message import Failure
 from gisila.tasks.context import TaskContext
 from gisila.tasks.definition import Task
 from gisila.tasks.hooks import Around
 from gisila.tasks.serialization import Codec, Misfit
+from gisila.worker import forks
+from gisila.worker.exits import SubtaskExit
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 16_000
@@ -66,7 +67,10 @@ class Handler:
                 else:
                     stack.enter_context(manager)
             try:
-                return await self.call(context, args, kwargs)
+                value = await self.call(context, args, kwargs)
+                if context.retry_request:
+                    raise context.retry_request
+                return value
             except BaseException as error:
                 swallowed = error
                 raise
@@ -80,7 +84,7 @@ class Handler:
             else:
                 value = self._call_in_hooks_sync(context, args, kwargs, wait)
         except BaseException as error:
-            return self.run_failure(error)
+            return self.failed(context, error)
         return self.outcome(context, value)
 
     def _call_in_hooks_sync(self, context: TaskContext, args: Sequence[Any], kwargs: dict[str, Any], wait: Wait) -> Any:
@@ -89,7 +93,11 @@ class Handler:
                 stack.enter_context(hook(context))
             try:
                 value = self.call(context, args, kwargs)
-                return wait(value) if hasattr(value, "__await__") else value
+                if hasattr(value, "__await__"):
+                    value = wait(value)
+                if context.retry_request:
+                    raise context.retry_request
+                return value
             except BaseException as error:
                 swallowed = error
                 raise
@@ -100,6 +108,10 @@ class Handler:
         return [tracing.traced, *self._around] if is_traced else self._around
 
     def outcome(self, context: TaskContext, value: Any) -> Outcome:
+        if context is forks.forked_from:
+            forks.exit_fork(None)
+        if context.retry_request:
+            return self.failed(context, context.retry_request)
         message = context.message
         if value is None or not (self.result_ttl or message.next or message.group or message.fork):
             return b"null"
@@ -120,22 +132,58 @@ class Handler:
             except ArgumentError:
                 raise misfit from None
 
+    def failed(self, context: TaskContext, error: BaseException) -> RunFailure:
+        """The outcome of a run that raised. A call of `ctx.retry()` stands, whatever became of its exception."""
+        if context is forks.forked_from:
+            forks.exit_fork(error)
+        outcome = self.run_failure(error)
+        if request := context.retry_request:
+            outcome = outcome._replace(wants_retry=True, countdown=request.countdown)
+            self.release(request)
+        self.release(error)
+        return outcome
+
+    def release(self, error: BaseException) -> None:
+        """Frees what the handler's frames hold."""
+        _drop_tracebacks(error)
+
     def run_failure(self, error: BaseException) -> RunFailure:
-        if isinstance(error, RetryTask):
-            cause = error.cause if isinstance(error.cause, BaseException) else error
-            return RunFailure(failure_of(cause), True, error.countdown)
+        if isinstance(error, SubtaskExit):
+            error = error.__cause__ or error
+        if request := retry_request_in(error):
+            cause = request.cause if isinstance(request.cause, BaseException) else request
+            return RunFailure(failure_of(cause), True, request.countdown)
         return RunFailure(failure_of(error), self.definition.retries_on(error))
+
+
+def _drop_tracebacks(first: BaseException) -> None:
+    """A frame that refers to its own exception forms a cycle.
+
+    The garbage collector counts objects and not bytes, so it may leave gigabytes in such cycles.
+    """
+    pending: list[BaseException | None] = [first]
+    seen = set()
+    while pending:
+        if (error := pending.pop()) is not None and id(error) not in seen:
+            seen.add(id(error))
+            BaseException.with_traceback(error, None)  # a frozen dataclass would refuse an assignment
+            pending += [error.__cause__, error.__context__]
+            if isinstance(error, BaseExceptionGroup):
+                pending += error.exceptions
 
 
 def failure_of(error: BaseException) -> Failure:
     """Builds the failure record of an exception. It leaves out the worker's own frames, and shortens long text."""
-    report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FRAMES)]
-    text = "".join(report.format()) if report.stack else ""
+    try:
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OWN_FRAMES)]
+        text = "".join(report.format()) if report.stack else ""
+        message = str(report)  # which survives an exception whose __str__ raises
+    except Exception:
+        text, message = "".join(traceback.format_tb(error.__traceback__)), "the exception cannot be formatted"
     if len(text) > _LONGEST_TRACEBACK:
         text = "..." + text[-_LONGEST_TRACEBACK:]
-    # The report's own text survives an exception whose __str__ raises.
-    return Failure(type(error).__name__, _clean(str(report), _LONGEST_MESSAGE), _clean(text, len(text)))
+    return Failure(type(error).__name__, _clean(message, _LONGEST_MESSAGE), _clean(text, len(text)))
 
 
 def _clean(text: str, longest: int) -> str:
@@ -144,7 +192,3 @@ def _clean(text: str, longest: int) -> str:
 
 async def await_it(awaitable: Awaitable[Any]) -> Any:
     return await awaitable
-
-
-def wait_on(loop: asyncio.AbstractEventLoop) -> Wait:
-    return lambda awaitable: asyncio.run_coroutine_threadsafe(await_it(awaitable), loop).result()

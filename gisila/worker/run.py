@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gisila.errors import StoreFull
-from gisila.protocol.message import Message
+from gisila.protocol.message import Failure, Message
 from gisila.protocol.transitions import Claimed
 from gisila.tasks.context import TaskContext
 from gisila.worker.handler import Handler, RunFailure
 
+TERMINATED = RunFailure(Failure("Terminated", "the task was revoked, and its handler was stopped"))
+
 
 class Run(TaskContext):
-    coroutine: asyncio.Task[None] | None = None
+    coroutine: asyncio.Task[Any] | None = None
     limit_timer: asyncio.TimerHandle | None = None
     on_flags: Callable[[], None] | None = None  # passes them on to a child process
     is_terminated = False

@@ -1,10 +1,12 @@
 """Checks a worker's options, and gives them their defaults."""
 
+import sys
 from collections.abc import Sequence
 from typing import Literal, TypedDict
 
 from gisila.errors import ArgumentError
 from gisila.names import DEFAULT_QUEUE, check_name
+from gisila.sizes import parse_size
 from gisila.times import Duration, to_seconds
 
 MAX_CONCURRENCY = 10_000
@@ -20,6 +22,8 @@ class WorkerOptions(TypedDict, total=False):
     lease: Duration
     drain_timeout: Duration
     unknown_task_wait: Duration
+    max_tasks_per_child: int | None
+    max_memory_per_child: int | str | None
     events: bool
     pool: str
     pod: str
@@ -37,6 +41,8 @@ class WorkerSettings:
         lease: Duration = 15,
         drain_timeout: Duration = 30,
         unknown_task_wait: Duration = 3600,
+        max_tasks_per_child: int | None = None,
+        max_memory_per_child: int | str | None = None,
         events: bool = False,
         pool: str = "",
         pod: str = "",
@@ -49,12 +55,27 @@ class WorkerSettings:
             raise ArgumentError(f"concurrency is 1 to {MAX_CONCURRENCY:,}, not {concurrency!r}")
         if to_seconds(lease, "lease") < 1:
             raise ArgumentError(f"lease is at least 1 s, not {to_seconds(lease):g} s")
+        if max_tasks_per_child is not None and (type(max_tasks_per_child) is not int or max_tasks_per_child < 1):
+            raise ArgumentError(f"max_tasks_per_child is a whole number from 1, not {max_tasks_per_child!r}")
         self.queues = [check_name(queue, "queue") for queue in dict.fromkeys(queues)]
         self.round_robin = queue_order == "RoundRobin"
         self.concurrency = concurrency
         self.lease = to_seconds(lease)
         self.drain_timeout = to_seconds(drain_timeout, "drain_timeout")
         self.unknown_task_wait = to_seconds(unknown_task_wait, "unknown_task_wait")
+        self.max_tasks_per_child = max_tasks_per_child
+        self.max_memory_per_child = None if max_memory_per_child is None else _to_bytes(max_memory_per_child)
         self.events = events
         self.pool = pool
         self.pod = pod
+        self.owns_process = False  # true for `gisila worker`, whose event loop and signals serve nothing else
+
+
+def _to_bytes(size: int | str) -> int:
+    if sys.platform == "win32":
+        raise ArgumentError("max_memory_per_child does not work on Windows")
+    if isinstance(size, str):
+        return parse_size(size)
+    if type(size) is not int or size < 1_000_000:
+        raise ArgumentError(f"max_memory_per_child is a size like '512Mi' or a number of bytes, from 1M, not {size!r}")
+    return size

@@ -12,6 +12,9 @@ from typing import Unpack
 from gisila.client.base import Client
 from gisila.errors import GisilaError
 from gisila.times import format_duration
+from gisila.worker import forks
+from gisila.worker.executors.thread import why_threads_cannot_run
+from gisila.worker.exits import containing_exits
 from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.session import Session
 from gisila.worker.settings import WorkerOptions, WorkerSettings
@@ -21,7 +24,12 @@ log = logging.getLogger("gisila.worker")
 
 
 class WorkerWedged(GisilaError):
-    """The worker drained because it has threads that will not end. Its process should exit and be restarted."""
+    """The worker drained because its threads will not end or cannot start. Its process should be restarted."""
+
+
+def _check_threads() -> None:
+    if problem := why_threads_cannot_run():
+        raise GisilaError(problem)
 
 
 class Worker:
@@ -29,6 +37,7 @@ class Worker:
 
     def __init__(self, app: Client, **options: Unpack[WorkerOptions]) -> None:
         app.hooks.load()
+        _check_threads()
         self.app = app
         self.settings = WorkerSettings(**options)
         self.settings.events |= app.emits_events
@@ -79,7 +88,9 @@ class Worker:
         session = self.session = Session(self.app, self.settings, self.limits, self.on_lease)
         try:
             async with self.app.hooks.lifetime() if with_hooks else nullcontext():
-                await self._supervise(session, until_idle)
+                _check_threads()
+                with nullcontext() if self.settings.owns_process else containing_exits():
+                    await self._supervise(session, until_idle)
         finally:
             # Last of all, so that a thread which is still running overlaps its rerun as little as can be.
             await session.hand_back()
@@ -110,9 +121,10 @@ class Worker:
 
     def _tick(self, session: Session) -> None:
         session.health.ticked_at = time.monotonic()
+        session.executor.tick()
         if session.fetcher:
             session.fetcher.tick()
-        if not self._deadline and (problem := session.health.wedged()):
+        if not self._deadline and (problem := session.health.wedged() or why_threads_cannot_run()):
             log.error("%s; draining, so that this process can be restarted", problem)
             self._wedged = problem
             self.drain()
@@ -130,7 +142,7 @@ class Worker:
             received.append(number)
             loop.call_soon_threadsafe(self.drain)
 
-        signal.signal(signal.SIGTERM, on_sigterm)
+        forks.handle_signal(signal.SIGTERM, on_sigterm)
         try:
             yield
         finally:

@@ -3,12 +3,16 @@
 import asyncio
 import contextvars
 import importlib
+import multiprocessing
 import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack, suppress
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from gisila.client import parents
@@ -17,7 +21,11 @@ from gisila.errors import StoreFull
 from gisila.logs import configure_logging, running_task
 from gisila.protocol.message import decode_record
 from gisila.tasks.context import TaskContext
-from gisila.worker.handler import Handler, Outcome, RunFailure, await_it, failure_of
+from gisila.worker import forks
+from gisila.worker.exits import run_to_end
+from gisila.worker.handler import Handler, Outcome, RunFailure, failure_of
+
+_REPORT_SECONDS = 0.2
 
 
 class Job(NamedTuple):
@@ -26,6 +34,18 @@ class Job(NamedTuple):
     raw: bytes
     queue: str
     claimed_at: int
+
+
+class Report(NamedTuple):
+    """What the worker's heartbeat wants to know of a running job. The fields are those of its context."""
+
+    latest_progress: Any = None
+    awaited: tuple[str, ...] = ()
+
+
+class Ended(NamedTuple):
+    outcome: Outcome
+    resident_bytes: int  # 0 unless the worker asked for it
 
 
 def kill_group(pid: int) -> None:
@@ -38,53 +58,93 @@ def kill_group(pid: int) -> None:
 
 
 class _Context(TaskContext):
-    sending = threading.Lock()
-    jobs: Connection
+    worker: "_WorkerLink"
+    number: int
+    reported = Report()
+    reported_at = 0.0
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None:
+        super().progress(done, total, message)
+        if time.monotonic() - self.reported_at > _REPORT_SECONDS:  # the handler's next call may hold the GIL for long
+            self.report()
+
+    def report(self) -> None:
+        self.reported_at = time.monotonic()
+        self.worker.send_report(self)
 
     def note_no_room(self, error: StoreFull) -> None:
-        with self.sending:
-            if parents.find_parent:  # or else a thread has outlived its job
-                self.jobs.send(error)
+        self.worker.send(self, error)
 
 
-class _Flags:
-    """Follows the parent's flags for the current job, and ends this process if the parent is gone."""
+class _WorkerLink:
+    """Gets the worker's flags for the current job and reports on it. Ends this process if the worker is gone."""
 
-    def __init__(self, pipe: Connection) -> None:
-        self._lock = threading.Lock()
-        self._latest = (-1, False, False)
-        self._current: tuple[int, TaskContext] | None = None
-        threading.Thread(target=self._listen, args=(pipe,), daemon=True).start()
+    def __init__(self, jobs: Connection, flags: Connection) -> None:
+        self._jobs = jobs
+        self._lock = threading.RLock()
+        self._flags = (-1, False, False)
+        self._current: _Context | None = None
+        threading.Thread(target=self._listen, args=(flags,), daemon=True).start()
 
-    def follow(self, number: int, context: TaskContext) -> None:
-        self._current = (number, context)
-        self._apply()
+    def begin(self, context: _Context) -> None:
+        self._current, parents.find_parent = context, lambda: context
+        self._apply_flags()
+
+    def end(self, ended: Ended) -> None:
+        with self._lock:
+            if self._current:
+                self.send_report(self._current)
+            self._current = parents.find_parent = None
+            self._jobs.send(ended)
+
+    def send(self, context: _Context, news: Report | StoreFull) -> None:
+        if not self._jobs.closed:  # as it is in a fork
+            with self._lock:
+                if context is self._current:  # or else a thread has outlived its job
+                    self._jobs.send(news)
+
+    def send_report(self, context: _Context) -> None:
+        if not self._jobs.closed:
+            with self._lock:
+                if (report := Report(context.latest_progress, context.awaited)) != context.reported:
+                    context.reported = report
+                    self.send(context, report)
 
     def _listen(self, pipe: Connection) -> None:
         with suppress(EOFError, OSError):
             while True:
-                self._latest = pipe.recv()
-                self._apply()
+                if pipe.poll(_REPORT_SECONDS):
+                    self._flags = pipe.recv()
+                    self._apply_flags()
+                if context := self._current:
+                    self.send_report(context)
         kill_group(os.getpid())  # another worker will run this task, and the two must not overlap
 
-    def _apply(self) -> None:
+    def _apply_flags(self) -> None:
         with self._lock:
-            latest, current = self._latest, self._current
-            if current and current[0] == latest[0]:
-                _, current[1].is_revoked, current[1].is_draining = latest
+            flags, context = self._flags, self._current
+            if context and context.number == flags[0]:
+                _, context.is_revoked, context.is_draining = flags
 
 
 def serve(
-    jobs: Connection, flag_pipe: Connection, modules: Sequence[str], task_name: str, logging: tuple[str, str] | None
+    jobs: Connection,
+    flags: Connection,
+    modules: Sequence[str],
+    task_name: str,
+    logging: tuple[str, str] | None,
+    measures_memory: bool,
 ) -> None:
     if hasattr(os, "setsid"):
         os.setsid()  # so that the programs which a handler starts can be killed with it
     # A signal to every process of a service is the parent's to act on.
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+        forks.handle_signal(number, lambda *_: None)
+    forks.keep_private(jobs, flags)
+    multiprocessing.set_start_method(None, force=True)  # how this process was started is no choice of the app's
     if logging:
         configure_logging(*logging)
-    flags, lifetime = _Flags(flag_pipe), AsyncExitStack()
+    worker, lifetime = _WorkerLink(jobs, flags), AsyncExitStack()
     with asyncio.Runner() as runner:
         try:
             app = _find_app(modules, task_name)
@@ -95,10 +155,8 @@ def serve(
         jobs.send(None)
         with suppress(EOFError):
             while True:
-                outcome = contextvars.copy_context().run(_run, app, jobs.recv(), jobs, flags, runner)
-                with _Context.sending:
-                    parents.find_parent = None
-                    jobs.send(outcome)
+                outcome = contextvars.copy_context().run(_run, app, jobs.recv(), worker, runner.get_loop())
+                worker.end(Ended(outcome, _resident_bytes() if measures_memory else 0))
         runner.run(lifetime.aclose())
 
 
@@ -113,18 +171,27 @@ def _find_app(modules: Sequence[str], task_name: str) -> Client:
     raise LookupError(f"{task_name} has process=True, so importing its module must register it")
 
 
-def _run(app: Client, job: Job, jobs: Connection, flags: _Flags, runner: asyncio.Runner) -> Outcome:
+def _run(app: Client, job: Job, worker: _WorkerLink, loop: asyncio.AbstractEventLoop) -> Outcome:
     def wait(awaitable: Awaitable[Any]) -> Any:
         try:
-            return runner.run(await_it(awaitable), context=contextvars.copy_context())
+            return run_to_end(loop, forks.await_in_own_process(awaitable))
         finally:
-            runner.run(app.flush())  # this loop stands still between jobs
+            run_to_end(loop, app.flush())  # this loop stands still between jobs
 
     message = decode_record(job.id, job.raw)
     definition = app.registry[message.task]
     context = _Context(definition, message, job.queue, job.claimed_at)
-    context.jobs, parents.find_parent = jobs, lambda: context
-    flags.follow(job.number, context)
+    context.worker, context.number = worker, job.number
+    worker.begin(context)
     running_task.set(context)
     args, kwargs = definition.parameters.restore(message.args, message.kwargs)
     return Handler(app, definition).run_blocking(context, args, kwargs, wait)
+
+
+def _resident_bytes() -> int:
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    import resource
+
+    # Without /proc, only the peak is known.
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

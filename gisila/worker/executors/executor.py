@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
 from gisila.client.base import Client
 from gisila.errors import TimeLimitExceeded
@@ -13,9 +13,10 @@ from gisila.protocol.message import Failure
 from gisila.worker.backpressure import Backpressure
 from gisila.worker.completer import Completer
 from gisila.worker.executors.thread import Threads
-from gisila.worker.handler import Outcome, RunFailure, failure_of, wait_on
+from gisila.worker.forks import await_in_own_process
+from gisila.worker.handler import Outcome, RunFailure, failure_of
 from gisila.worker.retry import will_retry
-from gisila.worker.run import Run
+from gisila.worker.run import TERMINATED, Run
 from gisila.worker.settings import WorkerSettings
 
 if TYPE_CHECKING:
@@ -27,9 +28,7 @@ _CANCELLED = RunFailure(
 
 
 class Executor:
-    def __init__(
-        self, app: Client, completer: Completer, wake: Callable[[], None], settings: WorkerSettings | None = None
-    ) -> None:
+    def __init__(self, app: Client, completer: Completer, wake: Callable[[], None], settings: WorkerSettings) -> None:
         self.running: dict[str, Run] = {}  # this worker holds their tasks, and must report how they end
         self.abandoned: dict[Run, float] = {}  # handlers that were told to stop and have not, and since when
         self.backpressure = Backpressure(self.running, wake)
@@ -37,7 +36,7 @@ class Executor:
         self._completer = completer
         self._wake = wake
         self._loop = asyncio.get_running_loop()
-        self._wait = wait_on(self._loop)
+        self._settings = settings
         self._threads = Threads(self._ended)
         self._children: Children | None = None
 
@@ -57,7 +56,7 @@ class Executor:
             run.coroutine = self._loop.create_task(self._in_loop(run))
         else:
             self._threads.start(self._in_thread, run)
-        if definition.time_limit:
+        if definition.time_limit or run.message.time_limit:
             self._start_limit(run)
 
     def disown(self, run: Run) -> None:
@@ -70,6 +69,10 @@ class Executor:
         run.flag("is_revoked")
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(run.terminate)
+
+    def tick(self) -> None:
+        if self._children:
+            self._children.dismiss_idle()
 
     async def close(self) -> None:
         self._threads.close()
@@ -85,13 +88,13 @@ class Executor:
         run.timer_start = time.perf_counter()
         try:
             value = await call(run, args, kwargs)
-        except asyncio.CancelledError as error:
-            assert run.coroutine
-            self._ended(run, _CANCELLED if run.coroutine.cancelling() else handler.run_failure(error))
-        except (KeyboardInterrupt, GeneratorExit):
-            raise
         except BaseException as error:
-            self._ended(run, handler.run_failure(error))
+            if self._is_for_the_loop(error):
+                raise
+            failure = handler.failed(run, error)
+            if isinstance(error, asyncio.CancelledError) and run.coroutine and run.coroutine.cancelling():
+                failure = TERMINATED if run.is_terminated else _CANCELLED
+            self._ended(run, failure)
         else:
             self._ended(run, handler.outcome(run, value))
 
@@ -99,10 +102,37 @@ class Executor:
         running_task.set(run)
         return run.handler.run_blocking(run, *run.arguments, self._wait)
 
+    def _wait(self, awaitable: Awaitable[Any]) -> Any:
+        """In a handler's thread: resolves what a plain wrapper around an async handler has returned."""
+        resolving = self._resolve(cast("Run", running_task.get()), awaitable)
+        value, error = asyncio.run_coroutine_threadsafe(resolving, self._loop).result()
+        if error is not None:
+            raise error
+        return value
+
+    async def _resolve(self, run: Run, awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+        if run.must_stop:
+            if asyncio.iscoroutine(awaitable):
+                awaitable.close()
+            return None, asyncio.CancelledError()
+        run.coroutine = asyncio.current_task()
+        try:
+            return await await_in_own_process(awaitable), None
+        except BaseException as error:
+            if self._is_for_the_loop(error):
+                raise
+            return None, error
+
+    def _is_for_the_loop(self, error: BaseException) -> bool:
+        """Whether this is Ctrl-C in another program, or the closing of a coroutine whose loop has ended."""
+        if isinstance(error, KeyboardInterrupt):
+            return not self._settings.owns_process
+        return isinstance(error, GeneratorExit) and not self._loop.is_running()
+
     def _start_in_child(self, run: Run) -> None:
         from gisila.worker.executors.process import Children
 
-        children = self._children = self._children or Children(self._app)
+        children = self._children = self._children or Children(self._app, self._settings)
 
         def in_child(run: Run) -> Outcome:
             try:
@@ -113,8 +143,9 @@ class Executor:
         self._threads.start(in_child, run)
 
     def _start_limit(self, run: Run) -> None:
-        if limit := run.definition.time_limit:
-            run.limit_timer = self._loop.call_later(limit.total_seconds(), self._time_is_up, run, limit.total_seconds())
+        own_limit = run.definition.time_limit.total_seconds() if run.definition.time_limit else 0
+        if seconds := run.message.time_limit / 1000 if run.message.time_limit else own_limit:
+            run.limit_timer = self._loop.call_later(seconds, self._time_is_up, run, seconds)
 
     def _time_is_up(self, run: Run, seconds: float, excused: float = 0) -> None:
         if self.running.get(run.id) is not run:
@@ -123,8 +154,10 @@ class Executor:
             run.limit_timer = self._loop.call_later(max(waited - excused, 0.5), self._time_is_up, run, seconds, waited)
             return
         run.overdue = run.handler.run_failure(TimeLimitExceeded(f"{run.task} ran past its time limit of {seconds:g} s"))
-        if will_retry(run, run.overdue):
-            self._abandon(run)  # the retry waits for the handler to end, or the two would overlap
+        if run.message.dedupe or will_retry(run, run.overdue):
+            # The failure would let a retry start, or the next holder of its key, as under a schedule's Forbid.
+            # It waits for the handler to end, or the two would overlap.
+            self._abandon(run)
         else:
             self.disown(run)
             self._completer.ran(run, run.overdue)
@@ -135,7 +168,7 @@ class Executor:
         self._wake()
 
     def _ended(self, run: Run, outcome: Outcome) -> None:
-        run.coroutine = None
+        run.coroutine = run.on_flags = None
         if run.limit_timer:
             run.limit_timer.cancel()
         if run.is_abandoned:

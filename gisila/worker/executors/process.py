@@ -1,34 +1,57 @@
-"""Child processes for `process=True`: spawned on demand, reused, and killed at the hard limit."""
+"""Child processes for `process=True`. They are spawned on demand and reused, until they are idle or reach a limit."""
 
+import logging
 import multiprocessing
 import signal
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from gisila import logs
 from gisila.client.base import Client
-from gisila.errors import StoreFull
 from gisila.protocol.message import Failure
-from gisila.worker.executors.child import Job, kill_group, serve
+from gisila.worker import forks
+from gisila.worker.executors.child import Ended, Job, Report, kill_group, serve
 from gisila.worker.handler import Outcome, RunFailure
-from gisila.worker.run import Run
+from gisila.worker.run import TERMINATED, Run
+from gisila.worker.settings import WorkerSettings
 
+IDLE_SECONDS = 60.0
 _SHUTDOWN_SECONDS = 5
+log = logging.getLogger("gisila.worker")
 
 
 class Child:
-    def __init__(self, app: Client, task_name: str) -> None:
+    def __init__(self, app: Client, task_name: str, measures_memory: bool) -> None:
         context = multiprocessing.get_context("spawn")  # a fork would copy the worker's threads and sockets
         self.jobs, their_jobs = context.Pipe()
         their_flags, self.flags = context.Pipe(duplex=False)
-        arguments = (their_jobs, their_flags, app.hooks.modules, task_name, logs.configured)
+        forks.keep_private(self.jobs, self.flags, their_jobs, their_flags)
+        arguments = (their_jobs, their_flags, app.hooks.modules, task_name, logs.configured, measures_memory)
         self.process = context.Process(target=serve, args=arguments, name="gisila-child")
         self.process.start()
         their_jobs.close()
         their_flags.close()
         self.is_ready = False
         self.jobs_done = 0
+        self.idle_since = 0.0
+
+    def run(self, run: Run, on_start: Callable[[], object]) -> Ended | None:
+        """Returns None if the process died. If it could not load the app, `is_ready` stays false."""
+        with suppress(EOFError, OSError):
+            if not self.is_ready and (failure := self.jobs.recv()):
+                return Ended(failure, 0)
+            self.is_ready = True
+            on_start()
+            self.jobs.send(Job(self.jobs_done, run.id, run.raw, run.queue, run.claimed_at))
+            while not isinstance(news := self.jobs.recv(), Ended):
+                if isinstance(news, Report):
+                    run.latest_progress, run.awaited = news
+                else:
+                    run.note_no_room(news)
+            return news
+        return None
 
     def kill(self) -> None:
         assert self.process.pid
@@ -46,9 +69,12 @@ class Child:
 
 
 class Children:
-    def __init__(self, app: Client) -> None:
+    def __init__(self, app: Client, settings: WorkerSettings) -> None:
         self._app = app
-        self._idle: list[Child] = []
+        self._max_tasks = settings.max_tasks_per_child
+        self._max_memory = settings.max_memory_per_child
+        self._idle: list[Child] = []  # the last to come is the first to be reused, so that a surplus stays idle
+        self._leaving: list[threading.Thread] = []
         self._lock = threading.Lock()
 
     def run(self, run: Run, on_start: Callable[[], object]) -> Outcome:
@@ -67,31 +93,47 @@ class Children:
 
         run.on_flags = pass_flags
         pass_flags()
-        try:
-            outcome = None if child.is_ready else child.jobs.recv()
-            child.is_ready = outcome is None
-            if child.is_ready:
-                on_start()
-                child.jobs.send(Job(number, run.id, run.raw, run.queue, run.claimed_at))
-                while isinstance(outcome := child.jobs.recv(), StoreFull):
-                    run.note_no_room(outcome)
-        except (EOFError, OSError):
-            outcome = None
+        ended = child.run(run, on_start)
         with self._lock:
             child.jobs_done += 1
-            if outcome is not None and child.is_ready and not run.must_stop:
-                self._idle.append(child)
-                return outcome  # type: ignore[no-any-return]
+            if ended and child.is_ready and not run.must_stop:
+                self._put_back(child, run, ended.resident_bytes)
+                return ended.outcome
         ending = _describe_exit(child.end(timeout=1))
-        return outcome or RunFailure(Failure("ProcessDied", f"its child process {ending}"), is_crash=True)
+        if ended:
+            return ended.outcome
+        if run.is_terminated:
+            return TERMINATED
+        return RunFailure(Failure("ProcessDied", f"its child process {ending}"), is_crash=True)
+
+    def dismiss_idle(self) -> None:
+        with self._lock:
+            while self._idle and time.monotonic() - self._idle[0].idle_since > IDLE_SECONDS:
+                self._dismiss(self._idle.pop(0))
 
     def close(self) -> None:
         with self._lock:
-            idle, self._idle = self._idle, []
-        for child in idle:
-            child.jobs.close()  # all at once, so that their shutdown hooks overlap
-        for child in idle:
-            child.end(_SHUTDOWN_SECONDS)
+            while self._idle:
+                self._dismiss(self._idle.pop())
+        for thread in self._leaving:
+            thread.join()
+
+    def _put_back(self, child: Child, run: Run, resident_bytes: int) -> None:
+        if self._max_memory and resident_bytes > self._max_memory:
+            extra = {"task_id": run.id, "task_name": run.task}
+            log.info("its child process holds %d MiB, so it is replaced", resident_bytes >> 20, extra=extra)
+            self._dismiss(child)
+        elif child.jobs_done == self._max_tasks:
+            self._dismiss(child)
+        else:
+            child.idle_since = time.monotonic()
+            self._idle.append(child)
+
+    def _dismiss(self, child: Child) -> None:
+        """Lets a child run its shutdown hooks and exit. No task waits for that."""
+        thread = threading.Thread(target=child.end, args=[_SHUTDOWN_SECONDS], name="gisila-dismissal", daemon=True)
+        thread.start()
+        self._leaving = [*filter(threading.Thread.is_alive, self._leaving), thread]
 
     def _take(self, task_name: str) -> Child:
         with self._lock:
@@ -100,7 +142,7 @@ class Children:
                 if child.process.is_alive():
                     return child
                 child.end()
-        return Child(self._app, task_name)
+        return Child(self._app, task_name, measures_memory=bool(self._max_memory))
 
 
 def _describe_exit(code: int) -> str:

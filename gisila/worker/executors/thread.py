@@ -3,45 +3,65 @@
 The standard executor would not do: its threads keep a process from exiting, and it wakes the loop for every job.
 """
 
+import _thread
 import asyncio
 import contextvars
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Generic, TypeVar
 
-from gisila.worker.handler import Outcome
-from gisila.worker.run import Run
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+_start_real_thread = _thread.start_new_thread  # taken before an app can replace it
 
-Work = Callable[[Run], Outcome]
+
+def why_threads_cannot_run() -> str | None:
+    """A green thread runs only while the others yield to it, which an asyncio event loop never does."""
+    gevent, eventlet = sys.modules.get("gevent.monkey"), sys.modules.get("eventlet.patcher")
+    if hasattr(gevent, "is_module_patched") and gevent and gevent.is_module_patched("threading"):
+        library, call = "gevent", "patch_all"
+    elif hasattr(eventlet, "is_monkey_patched") and eventlet and eventlet.is_monkey_patched("thread"):
+        library, call = "eventlet", "monkey_patch"
+    else:
+        return None
+    return (
+        f"{library} has replaced threads with greenlets, and a worker needs real threads: "
+        f"do not patch in the worker, or call {call}(thread=False)"
+    )
 
 
-class Threads:
-    def __init__(self, on_end: Callable[[Run, Outcome], None]) -> None:
+class Threads(Generic[Job, Result]):
+    def __init__(self, on_end: Callable[[Job, Result], None]) -> None:
         self._on_end = on_end
         self._loop = asyncio.get_running_loop()
-        self._jobs: SimpleQueue[tuple[contextvars.Context, Work, Run] | None] = SimpleQueue()
-        self._ended: deque[tuple[Run, Outcome]] = deque()
+        self._jobs: SimpleQueue[tuple[contextvars.Context, Callable[[Job], Result], Job] | None] = SimpleQueue()
+        self._ended: deque[tuple[Job, Result]] = deque()
         self._is_collecting = False
         self._count = self._busy = 0
 
-    def start(self, work: Work, run: Run) -> None:
+    def start(self, work: Callable[[Job], Result], job: Job) -> None:
         self._busy += 1
         if self._busy > self._count:
             self._count += 1
-            threading.Thread(target=self._serve, name=f"gisila-handler-{self._count}", daemon=True).start()
-        self._jobs.put((contextvars.copy_context(), work, run))
+            if why_threads_cannot_run():  # a handler has just patched them, and the worker still has to drain
+                _start_real_thread(self._serve, ())
+            else:
+                threading.Thread(target=self._serve, name=f"gisila-handler-{self._count}", daemon=True).start()
+        self._jobs.put((contextvars.copy_context(), work, job))
 
     def close(self) -> None:
         for _ in range(self._count):
             self._jobs.put(None)
 
     def _serve(self) -> None:
-        while job := self._jobs.get():
-            context, work, run = job
-            self._ended.append((run, context.run(work, run)))
-            del job, context, run  # an idle thread must not keep a payload alive
+        while queued := self._jobs.get():
+            context, work, job = queued
+            self._ended.append((job, context.run(work, job)))
+            del queued, context, job  # an idle thread must not keep a payload alive
             if not self._is_collecting:
                 self._is_collecting = True
                 with suppress(RuntimeError):  # the loop has ended

@@ -204,6 +204,20 @@ spec:
                   message: must be a duration like 500ms, 90s, 1h30m or 7d
                 - rule: '!self.matches(''^[0dhms]+$'')'
                   message: must be longer than zero
+              maxTasksPerChild:
+                description: Replaces a child process, which runs the tasks that have `process=True`, after this
+                  many tasks.
+                type: integer
+                minimum: 1
+                maximum: 1000000000
+              maxMemoryPerChild:
+                description: Replaces a child process that holds more memory than this after a task, such as `512Mi`.
+                  It stops no task.
+                type: string
+                maxLength: 24
+                x-kubernetes-validations:
+                - rule: self.matches(r'^([1-9][0-9]{0,8}(\.[0-9]{1,9})?|0\.[1-9][0-9]{0,8})([MGT]i?)$')
+                  message: must be a size like 512Mi, 1.5Gi or 500M
               env:
                 description: Environment variables of the worker container.
                 type: array

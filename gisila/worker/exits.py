@@ -1,0 +1,78 @@
+"""Keeps a handler's `sys.exit()` from ending the event loop.
+
+asyncio lets `SystemExit` and `KeyboardInterrupt` out of the loop, from whichever of its tasks raises them. A worker
+that owns its loop starts it again. In another program's loop, it wraps the asyncio tasks that handlers create.
+"""
+
+import asyncio
+import contextvars
+import logging
+import os
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from gisila.logs import running_task
+from gisila.worker.forks import exit_fork
+
+T = TypeVar("T")
+log = logging.getLogger("gisila.worker")
+
+
+def run_to_end(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs the loop until this coroutine has ended, whatever else stops it. The caller must handle SIGINT."""
+    pid, task, is_waiting = os.getpid(), loop.create_task(coroutine, context=contextvars.copy_context()), True
+    task.add_done_callback(lambda _: loop.stop() if is_waiting else None)
+    while not task.done():
+        try:
+            loop.run_forever()
+        except (SystemExit, KeyboardInterrupt) as error:
+            if os.getpid() != pid:
+                exit_fork(error)
+            if not task.done():  # whoever awaits the asyncio task that raised it gets it too
+                log.warning("%r was raised in the event loop, which goes on", error)
+    is_waiting = False
+    return task.result()
+
+
+class SubtaskExit(BaseException):
+    """Carries the `SystemExit` of a handler's asyncio task, as its cause, to whoever awaits that task."""
+
+
+class _TaskFactory:
+    def __init__(self, inner: Any) -> None:
+        self.inner = inner
+        self.workers = 0
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> "asyncio.Task[Any]":
+        wrapped = _carry_exit(coroutine) if running_task.get() and asyncio.iscoroutine(coroutine) else coroutine
+        task: asyncio.Task[Any] = (
+            self.inner(loop, wrapped, **options) if self.inner else asyncio.Task(wrapped, loop=loop, **options)
+        )
+        if wrapped is not coroutine:
+            task.add_done_callback(lambda _: coroutine.close())  # it may have been cancelled before it started
+        return task
+
+
+async def _carry_exit(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await coroutine
+    except SystemExit as error:
+        raise SubtaskExit(error.code) from error
+
+
+@contextmanager
+def containing_exits() -> Iterator[None]:
+    """For a loop that belongs to another program. Its workers share one task factory."""
+    loop = asyncio.get_running_loop()
+    found: Any = loop.get_task_factory()
+    factory: Any = found if isinstance(found, _TaskFactory) else _TaskFactory(found)
+    inner = factory.inner
+    factory.workers += 1
+    loop.set_task_factory(factory)
+    try:
+        yield
+    finally:
+        factory.workers -= 1
+        if not factory.workers and loop.get_task_factory() is factory:
+            loop.set_task_factory(inner)

@@ -1,0 +1,117 @@
+"""What a handler raises decides its outcome, however the exception travels."""
+
+import asyncio
+import sys
+from contextlib import suppress
+
+import pytest
+
+from gisila import RetryTask, TaskFailed
+from tests.support.workers import running
+
+
+async def fail(error):
+    raise error
+
+
+async def in_group(*coroutines):
+    async with asyncio.TaskGroup() as group:
+        for coroutine in coroutines:
+            group.create_task(coroutine)
+
+
+@pytest.mark.parametrize(
+    "first_attempt",
+    [
+        lambda: in_group(fail(ConnectionError())),
+        lambda: in_group(in_group(fail(ConnectionResetError()))),
+        lambda: in_group(fail(KeyError()), fail(ConnectionError())),
+        lambda: in_group(fail(RetryTask())),
+    ],
+)
+async def test_an_exception_in_a_group_causes_a_retry(app, first_attempt):
+    @app.task("t", max_retries=1, auto_retry=(ConnectionError,), retry_backoff=0)
+    async def task(ctx):
+        return ctx.retries or await first_attempt()
+
+    async with running(app):
+        assert await (await task.delay()).get(10) == 1
+
+
+async def test_a_group_of_other_exceptions_causes_no_retry(app):
+    @app.task("t", max_retries=1, auto_retry=(ConnectionError,), retry_backoff=0)
+    async def task(ctx):
+        return ctx.retries or await in_group(fail(KeyError()))
+
+    async with running(app):
+        with pytest.raises(TaskFailed, match="ExceptionGroup"):
+            await (await task.delay()).get(10)
+
+
+def swallows(ctx):
+    with suppress(Exception):
+        return ctx.retries or ctx.retry(0)
+
+
+def translates(ctx):
+    try:
+        return ctx.retries or ctx.retry(0)
+    except Exception as error:
+        raise LookupError("translated") from error
+
+
+async def gathers(ctx):
+    await asyncio.gather(asyncio.to_thread(lambda: ctx.retries or ctx.retry(0)), return_exceptions=True)
+    return ctx.retries
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+@pytest.mark.parametrize("handler", [swallows, translates, gathers])
+async def test_a_retry_stands_even_if_the_handler_catches_it(app, handler, has_hook):
+    seen = []
+
+    def hook(ctx):
+        try:
+            yield
+        except Exception as error:
+            seen.append(ctx.will_retry(error))
+
+    if has_hook:
+        app.around_task(hook)
+    task = app.task("t", handler, max_retries=1, retry_backoff=600)
+    async with running(app):
+        assert await (await task.delay()).get(10) == 1
+    assert seen == [True] * has_hook
+
+
+@pytest.mark.parametrize(("handler", "words"), [(swallows, "none is left"), (translates, "LookupError: translated")])
+async def test_a_caught_retry_fails_the_task_if_none_is_left(app, handler, words):
+    async with running(app):
+        with pytest.raises(TaskFailed, match=words):
+            await (await app.task("t", handler).delay()).get(10)
+
+
+async def test_an_exit_in_a_subtask_spares_the_program_that_runs_the_worker(app):
+    async def leave():
+        sys.exit(2)
+
+    @app.task("t")
+    async def task():
+        asyncio.create_task(leave()).cancel()  # which must not warn that it was never awaited
+        await asyncio.gather(leave())
+
+    async with running(app):
+        async with running(app, queues=["other"]):
+            await (await app.task("other", lambda: 1, queue="other").delay()).get(10)
+        with pytest.raises(TaskFailed, match="SystemExit: 2"):
+            await (await task.delay()).get(10)
+    assert asyncio.get_running_loop().get_task_factory() is None
+
+
+async def test_an_exception_that_cannot_be_formatted_still_fails_its_task(app):
+    def handler():
+        raise SyntaxError("odd", ("file", 1, "not an offset", 5))
+
+    async with running(app):
+        with pytest.raises(TaskFailed, match="SyntaxError"):
+            await (await app.task("t", handler).delay()).get(10)

@@ -1,0 +1,128 @@
+"""A handler behaves as it does outside a worker, and no task ends, stalls or bloats its worker."""
+
+import multiprocessing
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from gisila import GisilaQueue, TaskFailed
+from testbed.waiting import eventually_sync
+from tests.support.workers import WorkerProcess
+
+PLACES = ["thread", "loop", "child"]
+pytestmark = pytest.mark.xdist_group("isolation")  # they share one worker
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("isolation")
+    shutil.copy(Path(__file__).with_name("unruly_app.py"), folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def shared(folder, redis_url):
+    app = GisilaQueue.redis(redis_url, folder.name)
+    with WorkerProcess(folder, "unruly_app:app", redis_url, folder.name):
+        app.send_sync("start_method.child").get_sync(60)
+        yield app
+    app.close_sync()
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_pool_of_forks_ends(shared, place):
+    assert shared.send_sync(f"pool.{place}").get_sync(15) == 3
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_fork_can_be_terminated_as_soon_as_it_exists(shared, place):
+    assert shared.send_sync(f"terminate_at_once.{place}").get_sync(15) == [-signal.SIGTERM] * 5
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_a_fork_that_leaves_its_handler_exits(shared, place):
+    codes = [shared.send_sync(f"bare_fork.{place}", [how]).get_sync(15) for how in ("exit", "raise", "return")]
+    assert codes == [7, 1, 0]
+
+
+def test_multiprocessing_keeps_its_default_start_method(shared):
+    methods = {shared.send_sync(f"start_method.{place}").get_sync(15) for place in PLACES}
+    assert methods == {multiprocessing.get_all_start_methods()[0]}
+
+
+def test_a_fork_does_not_hide_the_crash_of_its_child_process(shared):
+    with pytest.raises(TaskFailed, match="ProcessDied"):
+        shared.send_sync("crash_beside_a_fork").get_sync(15)
+
+
+@pytest.mark.parametrize("place", ["loop", "wrapped", "child"])
+def test_an_exit_fails_only_its_own_task(shared, folder, place):
+    (folder / "done").unlink(missing_ok=True)
+    bystander = shared.send_sync("bystander")
+    expected = {
+        "gather": "SystemExit",
+        "group": "SystemExit",
+        "interrupt": "KeyboardInterrupt",
+        "close": "GeneratorExit",
+        "stop": "LookupError",
+    }
+    for how, kind in expected.items():
+        with pytest.raises(TaskFailed) as caught:
+            shared.send_sync(f"exits.{place}", [how]).get_sync(15)
+        assert caught.value.type == kind
+    (folder / "done").touch()
+    assert bystander.get_sync(15) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    ("task", "args"),
+    [
+        ("hold_and_raise.thread", ["plain"]),
+        ("hold_and_raise.loop", ["kept"]),
+        ("hold_and_raise.child", ["group"]),
+        ("hold_and_retry", []),
+    ],
+)
+def test_a_failure_frees_what_its_handler_held(app, folder, redis_url, namespace, task, args):
+    def resident():
+        return app.send_sync("resident.child" if task.endswith("child") else "resident.loop").get_sync(60)
+
+    with WorkerProcess(folder, "unruly_app:app", redis_url, namespace, "--concurrency", "1"):
+        sizes = [resident()]
+        for _ in range(15):
+            with pytest.raises(TaskFailed, match=r"ValueError|ExceptionGroup|RetryTask"):
+                app.send_sync(task, args).get_sync(15)
+            sizes.append(resident())
+    assert max(sizes) - sizes[0] < 60_000_000
+
+
+@pytest.mark.parametrize("when", ["{patch}", "app.on_startup(lambda: {patch})"])
+def test_a_worker_refuses_threads_that_gevent_has_patched(tmp_path, redis_url, namespace, when):
+    lines = ["from gevent import monkey", "from gisila import GisilaQueue", "app = GisilaQueue.from_env()"]
+    (tmp_path / "green.py").write_text("\n".join([*lines, when.format(patch="monkey.patch_all()")]))
+    with WorkerProcess(tmp_path, "green:app", redis_url, namespace) as worker:
+        assert worker.process.wait(20) == 1
+    assert "gevent has replaced threads" in worker.log.splitlines()[-1]
+    assert "patch_all(thread=False)" in worker.log
+
+
+def test_a_worker_runs_if_gevent_leaves_threads_alone(app, folder, redis_url, namespace):
+    source = "from gevent import monkey; monkey.patch_all(thread=False); from unruly_app import app"
+    (folder / "green.py").write_text(source)
+    with WorkerProcess(folder, "green:app", redis_url, namespace):
+        assert app.send_sync("start_method.thread").get_sync(30)
+
+
+def test_a_worker_whose_handler_patches_threads_finishes_its_tasks_and_exits(app, folder, redis_url, namespace):
+    with WorkerProcess(folder, "unruly_app:app", redis_url, namespace) as worker:
+        patching = app.send_sync("patch")
+        eventually_sync(lambda: "MonkeyPatchWarning" in worker.log, timeout=30)
+        others = [app.send_sync("start_method.thread") for _ in range(5)]
+        assert worker.process.wait(20) == 1
+    assert "gevent has replaced threads" in worker.log.splitlines()[-1]
+    assert patching.state_sync() == "success"
+    assert {each.state_sync() for each in others} <= {"success", "pending"}
