@@ -20,7 +20,7 @@ _LONGEST_VALUE = 4000
 @json_option
 @redis_options
 def command(task_id: str, as_json: bool) -> None:
-    """Show one task: its state, arguments, result and traceback."""
+    """Show one task: its state, progress, arguments, result and traceback."""
     show_task(task_id, as_json)
 
 
@@ -39,6 +39,7 @@ def _describe(details: TaskDetails) -> list[str]:
         ("Id", details.id),
         ("Task", details.task),
         ("State", f"{details.state}" + (f" ({details.remark})" if details.remark else "")),
+        ("Progress", details.progress and str(details.progress)),
         ("Queue", details.queue),
         ("Worker", details.worker),
         ("Schedule", message and message.schedule),
@@ -62,6 +63,7 @@ def _for_scripts(details: TaskDetails) -> dict[str, Any]:
         "id": details.id,
         "task": details.task,
         "state": details.state,
+        "progress": details.progress,
         "queue": details.queue,
         "worker": details.worker,
         "args": message and message.args,

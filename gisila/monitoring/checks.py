@@ -9,12 +9,16 @@ from gisila.schedules.entry import RESOURCE_PREFIX
 from gisila.store.tasks.usage import size
 
 LONG_WAIT_SECONDS = 30
+DEADLOCK_ADVICE = (
+    "Send the awaited tasks to a queue that other workers take from, or use a chain or a chord instead of get(). "
+    "For now, add a worker or raise concurrency."
+)
 _LEVELS = ("error", "warning", "note")
 
 
 def diagnose(status: Status) -> list[Problem]:
     """Returns the problems, the worst first."""
-    problems = [*_redis_at_risk(status), *_lost_workers(status)]
+    problems = [*_redis_at_risk(status), *_lost_workers(status), *_deadlocked(status)]
     paused_tasks, workers_of = set(status.paused_tasks), defaultdict(list)
     for worker in status.workers:
         for name in worker.queues:
@@ -46,6 +50,20 @@ def _lost_workers(status: Status) -> Iterator[Problem]:
         names, count = some_of([worker.name for worker in lost]), sum(worker.busy for worker in lost)
         text = f"{names} went silent while holding {counted(count, 'task')}"
         yield Problem("warning", "worker-lost", lost[0].name, text, "A live worker or the operator puts them back.")
+
+
+def _deadlocked(status: Status) -> Iterator[Problem]:
+    if stuck := [worker for worker in status.workers if worker.deadlocked and worker.state != "lost"]:
+        tasks = sorted({task for worker in stuck for task in worker.deadlocked})
+        text = describe_deadlock(some_of([worker.name for worker in stuck]), tasks)
+        yield Problem("warning", "deadlock", stuck[0].name, text, DEADLOCK_ADVICE)
+
+
+def describe_deadlock(workers: str, tasks: Sequence[str]) -> str:
+    return (
+        f"Deadlock: every slot of {workers} runs {some_of(tasks)}, "
+        "which waits in get() for the result of a task that has no free slot to run in"
+    )
 
 
 def _stalled(queue: QueueStatus, workers: Sequence[WorkerStatus]) -> Iterator[Problem]:
@@ -134,7 +152,7 @@ def _paused_by_name(status: Status) -> Iterator[Problem]:
 
 def _failed_for_good(status: Status) -> Iterator[Problem]:
     if failing := status.failing_schedules:
-        text = f"The last run failed for {counted(len(failing), 'schedule')}: {_names(failing)}"
+        text = f"The last run or evaluation failed for {counted(len(failing), 'schedule')}: {_names(failing)}"
         yield Problem("warning", "schedule-failing", failing[0], text, f"gisila schedules {_names(failing[:1])}")
     if status.dead_letters:
         count = status.dropped_dead_letters

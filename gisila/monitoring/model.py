@@ -53,6 +53,7 @@ class WorkerStatus(Struct):
     uptime_seconds: float
     version: str
     running: list[RunningTask]  # the longest-running few
+    deadlocked: list[str] = []  # the tasks in its slots, if they all wait for tasks that need a slot
 
     @property
     def takes_tasks(self) -> bool:

@@ -16,6 +16,12 @@ if TYPE_CHECKING:
 
 Check = Callable[[], str | None]  # the problem in words, or None
 Metrics = Callable[[], Iterable["Metric"]]
+_serving: "list[_Server]" = []
+
+
+def listening_socket() -> int | None:
+    """The descriptor on which this process takes probes, so that another can answer for it."""
+    return _serving[-1].fileno() if _serving else None
 
 
 @contextmanager
@@ -59,9 +65,11 @@ def serve_probes(
         raise GisilaError(f"probes and metrics cannot be served on port {port}: {error.strerror}") from None
     with server:
         threading.Thread(target=server.serve_forever, args=(0.2,), name="gisila-probes", daemon=True).start()
+        _serving.append(server)
         try:
             yield
         finally:
+            _serving.remove(server)
             server.shutdown()
 
 
@@ -79,6 +87,7 @@ class _Server(ThreadingTCPServer):
         if self.address_family == socket.AF_INET6:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         super().server_bind()
+        self.socket.setblocking(False)  # a worker's keeper may take the call first
 
     def shutdown(self) -> None:
         with suppress(OSError):  # on Linux this wakes the thread; elsewhere it stops at its next poll

@@ -13,7 +13,7 @@ from gisila.store.schedules.state import ScheduleState
 from gisila.times import to_epoch_ms
 
 Only = Literal["failing", "paused", "late"]
-Condition = Literal["active", "paused", "suspended", "no worker", "late"]
+Condition = Literal["active", "paused", "suspended", "error", "no worker", "late"]
 NEVER = 2**62
 
 
@@ -34,6 +34,8 @@ def matching_ids(text: str, only: Only | None, now: int) -> Op[list[str]]:
 def condition_of(schedule: ScheduleState, now: int) -> Condition:
     if schedule.paused or schedule.suspended:
         return "paused" if schedule.paused else "suspended"
+    if schedule.error:
+        return "error"
     if schedule.waiting_for_route:
         return "no worker"
     return "late" if schedule.next_run and to_epoch_ms(schedule.next_run) < now - OVERDUE_AFTER else "active"
@@ -64,6 +66,7 @@ def describe(schedule: ScheduleState, now: int) -> dict[str, Any]:
         "queue": schedule.queue,
         "schedule": schedule.description,
         "state": condition_of(schedule, now),
+        "error": schedule.error,
         "last_run": schedule.last_run,
         "next_run": schedule.next_run,
         "last_outcome": schedule.last_outcome and schedule.last_outcome._asdict(),

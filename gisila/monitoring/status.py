@@ -95,6 +95,7 @@ def _worker_status(record: leases.WorkerRecord, now: int) -> WorkerStatus:
         uptime_seconds=(now - record.since) / 1000,
         version=identity.version,
         running=record.activity.running if record.held else [],
+        deadlocked=record.activity.deadlocked if record.held else [],
     )
 
 

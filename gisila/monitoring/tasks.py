@@ -16,6 +16,8 @@ from gisila.store.history import runs
 from gisila.store.tasks import dead, results
 from gisila.store.workers import catalog, leases
 from gisila.store.workers.catalog import LOCAL
+from gisila.store.workers.progress import read_progress
+from gisila.tasks.context import Progress
 
 _START_OF_ID = re.compile(r"[0-9a-f]{8,31}")
 # Not "failed": that leaves a dead letter, so without one the task may have been replayed since.
@@ -34,6 +36,7 @@ class TaskDetails(Struct):
     unread_message: str = ""  # where `message` is missing: its start, or the bytes of a malformed one
     result: str | None = None  # JSON
     error: Failure | None = None  # of the last attempt
+    progress: Progress | None = None
     last_run: runs.RecentRun | None = None
     dead_reason: str = ""
     is_held: bool = False
@@ -105,6 +108,8 @@ def read_details(task_id: str) -> Op[TaskDetails]:
             record.state is State.FAILURE and not record.is_dead_letter,
         )
         details.waits_for = yield from _awaited_step(details, record.message)
+    if record.worker:
+        details.progress = yield from read_progress(record.id)
     if record.is_dead_letter and (letters := (yield from dead.read_letters([record.id]))):
         _add_letter(details, letters[0])
         details.worker = run.worker if run else ""

@@ -13,7 +13,7 @@ from gisila.store.connection.dispatch import Dispatcher
 from gisila.store.connection.endpoint import Address, Endpoint, parse_url
 from gisila.store.connection.pools import LoopPool, SyncPool
 from gisila.store.loops import PerLoop
-from gisila.store.request import Op, T
+from gisila.store.request import Argument, Op, Request, T
 from gisila.times import Duration, to_seconds
 
 DEFAULT_TIMEOUT = 10.0
@@ -24,6 +24,7 @@ class Store:
         self.endpoint = endpoint
         self.namespace = check_name(namespace, "namespace")
         self.embedded = embedded  # a fakeredis server
+        self.last_server: dict[str, Any] | None = None  # the arguments of its newest connection to Redis
         self._dispatcher = Dispatcher(endpoint, namespace, to_seconds(timeout, "timeout"))
         self._sync_pool = SyncPool(self._connect_sync)
         self._loop_pools = PerLoop(lambda: LoopPool(self._connect_async))
@@ -79,6 +80,10 @@ class Store:
         except StopIteration as done:
             return done.value  # type: ignore[no-any-return]
 
+    def command_for(self, request: Request) -> tuple[Argument, ...]:
+        """The command that runs a script, for a process that has no Store."""
+        return self._dispatcher.commands(request, send_source=True)[-1]
+
     async def close(self) -> None:
         """Closes idle connections. The store stays usable."""
         self.close_sync()
@@ -101,9 +106,11 @@ class Store:
         return kind(**arguments)  # type: ignore[no-any-return]
 
     def _arguments(self, server: Server, timeout: float | None) -> dict[str, Any]:
+        login = server.address._asdict() | self.endpoint.connection_arguments(sentinel=server.is_sentinel)
+        if not server.is_sentinel:
+            self.last_server = login
         return {
-            **server.address._asdict(),
-            **self.endpoint.connection_arguments(sentinel=server.is_sentinel),
+            **login,
             **({"server": self.embedded} if self.embedded else {}),
             "socket_timeout": timeout,
             "socket_connect_timeout": timeout,

@@ -18,6 +18,7 @@ from gisila.worker.handler import Handler, failure_of
 from gisila.worker.joins import Joins
 from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.run import Run
+from gisila.worker.suspects import SUSPECT_AFTER, Suspects
 
 log = logging.getLogger("gisila.worker")
 
@@ -33,10 +34,8 @@ class Admission:
         unknown_task_wait: float,
     ) -> None:
         self.is_open = True  # once closed, what arrives goes straight back
-        # A suspect is a task that was running in two crashes. It runs alone, so that a third can be blamed on it.
-        self.suspect: Run | None = None
+        self.suspects = Suspects(executor, completer.acks)
         self.interrupted: set[str] = set()  # stopped with the worker, and claimed until it hands them back
-        self._is_suspect_marked = False
         self._app = app
         self._completer = completer
         self._executor = executor
@@ -70,7 +69,7 @@ class Admission:
             message = header
         handler = self._handlers.get(message.task)
         is_unusual = claim.revoked or message.deliveries > 1 or message.expires_in is not None or message.expires_at
-        if is_unusual or message.needs or not handler or self.suspect or not self.is_open:
+        if is_unusual or message.needs or not handler or self.suspects.solo or not self.is_open:
             handler = self._screen(Claimed(message, raw, queue), claim)
             if not handler:
                 return
@@ -86,8 +85,8 @@ class Admission:
         run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
         if handler.definition.rate_limit:
             self._limits.count_start(message.task)
-        if message.crashes >= 2:
-            self.suspect, self._is_suspect_marked = run, False
+        if message.crashes >= SUSPECT_AFTER:
+            self.suspects.admit(run)
         else:
             self._executor.start(run)
 
@@ -99,7 +98,7 @@ class Admission:
             completer.revoked(claimed)
         elif message.expiry is not None and message.expiry <= claim.now and message.deliveries == 1:
             completer.expired(claimed)
-        elif not self.is_open or self.suspect:
+        elif not self.is_open or self.suspects.solo:
             completer.acks.add(transitions.returned(claimed))
         elif message.needs:
             self._wait_for_newer_worker(claimed, f"{message.task} needs a later Gisila, for {message.needs}", claim.now)
@@ -135,28 +134,8 @@ class Admission:
             delay = min(max((now - since) // 4, 250), 30_000, remaining)
             self._completer.acks.add(transitions.postponed(claimed, problem, since, delay))
 
-    def advance_suspect(self) -> None:
-        """Takes the next step towards running a suspected task alone. The fetcher calls this between exchanges.
-
-        Once all other runs have ended, the worker marks the task as `alone` in Redis, and only then starts it.
-        """
-        run, acks = self.suspect, self._completer.acks
-        if not run or not acks.is_empty or self._executor.running:
-            return
-        if run.message.alone:
-            self.suspect = None
-        elif not self.is_open:
-            self.suspect = None
-            acks.add(Transition(run.id, run.queue, "head", {"alone": False}))
-        elif not self._is_suspect_marked:
-            self._is_suspect_marked = True
-            acks.add(Transition(run.id, run.queue, "claimed", {"alone": True}))
-        else:
-            run.message.alone, run.timer_start = True, time.perf_counter()
-            self._executor.start(run)
-
     def _known_ids(self) -> set[str]:
-        suspects = [self.suspect.id] if self.suspect else []
+        suspects = [self.suspects.solo.id] if self.suspects.solo else []
         return {
             *self._executor.running,
             *self._joins.running,

@@ -13,6 +13,7 @@ from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, ClaimOptions, Fin
 from gisila.worker.admission import Admission
 from gisila.worker.executors.executor import Executor
 from gisila.worker.joins import Joins
+from gisila.worker.notices import Notices
 from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.settings import WorkerSettings
 
@@ -41,6 +42,7 @@ class Fetcher:
         joins: Joins,
         admission: Admission,
         limits: RateLimiter,
+        notices: Notices,
         on_contact: Callable[[StoreError | None], None],
     ) -> None:
         self.progress_at = time.monotonic()
@@ -53,6 +55,7 @@ class Fetcher:
         self._joins = joins
         self._admission = admission
         self._limits = limits
+        self._notices = notices
         self._on_contact = on_contact
         self._loop = asyncio.get_running_loop()
         self._queues = settings.queues
@@ -70,7 +73,7 @@ class Fetcher:
         while True:
             self.progress_at = time.monotonic()
             self._woken.clear()
-            self._admission.advance_suspect()
+            self._admission.suspects.advance(self._admission.is_open)
             want = self._free_slots()
             if self._acks.is_empty and not self._doubts_lease:
                 is_idle = until_idle and self._found_nothing_more and self.more_in != 0
@@ -115,14 +118,14 @@ class Fetcher:
             await asyncio.wait([self._interrupting])
 
     def _free_slots(self) -> int:
-        if not self._admission.is_open or self._admission.suspect:
+        if not self._admission.is_open or self._admission.suspects.solo or self._notices.is_behind:
             return 0
         return max(0, min(self._settings.concurrency - self._executor.used, MAX_EXCHANGE))
 
     def _lendable(self) -> int:
         """Returns how many extra tasks may start while handlers wait for room in a full Redis."""
         waiting = self._executor.backpressure.waiting()
-        if not waiting or not self._admission.is_open or self._admission.suspect:
+        if not waiting or not self._admission.is_open or self._admission.suspects.solo:
             return 0
         concurrency = self._settings.concurrency
         lent = min(len(waiting), _MOST_LENT_PER_SLOT * concurrency) - max(0, self._executor.used - concurrency)
@@ -132,7 +135,7 @@ class Fetcher:
         """Whether anything is left to wait for. A thread that is past its time limit does not count."""
         is_running = any(not run.is_abandoned for run in self._executor.running.values())
         is_cancelling = any(run.coroutine or run.on_flags for run in self._executor.running.values())
-        return is_running or is_cancelling or bool(self._joins.running or self._admission.suspect)
+        return is_running or is_cancelling or bool(self._joins.running or self._admission.suspects.solo)
 
     def _request(self, want: int, *, may_claim: bool = True) -> _Request:
         settings = self._settings

@@ -1,6 +1,7 @@
 """Renews the worker's lease from a thread, so that a handler which blocks the event loop does not lose it.
 
 The thread also learns of revocations, reports what the worker is doing, and recovers the tasks of dead workers.
+While handlers keep the GIL from it, the process in keeper.py renews the lease instead.
 """
 
 import heapq
@@ -14,11 +15,16 @@ from contextlib import suppress
 from gisila.errors import LeaseLost, StoreError
 from gisila.store import Store
 from gisila.store.workers import leases
+from gisila.store.workers.progress import progress_lines
 from gisila.worker.admission import Admission
 from gisila.worker.completer import Completer
+from gisila.worker.deadlock import DeadlockWatch
 from gisila.worker.executors.executor import Executor
 from gisila.worker.history import write_history
+from gisila.worker.keeper_link import KeeperLink
 from gisila.worker.meters import take_recent, totals_by_queue
+from gisila.worker.run import Run
+from gisila.worker.settings import WorkerSettings
 
 _REPORTED_TASKS = 50
 log = logging.getLogger("gisila.worker")
@@ -29,7 +35,8 @@ class Heartbeat(threading.Thread):
         self,
         worker_id: str,
         store: Store,
-        lease: float,
+        settings: WorkerSettings,
+        keeper: KeeperLink,
         executor: Executor,
         admission: Admission,
         completer: Completer,
@@ -38,7 +45,8 @@ class Heartbeat(threading.Thread):
         super().__init__(name="gisila-heartbeat", daemon=True)
         self._worker_id = worker_id
         self._store = store
-        self._interval = min(1.0, lease / 4)
+        self._interval = leases.beat_interval(settings.lease)
+        self._keeper = keeper
         self._executor = executor
         self._admission = admission
         self._meters = completer.meters
@@ -47,7 +55,8 @@ class Heartbeat(threading.Thread):
         self._reported = totals_by_queue(self._meters)
         self._number = 0
         self._unanswered: dict[str, Counter[str]] | None = None
-        self._connected_since = self._renewed_at = time.monotonic()
+        self._deadlock = DeadlockWatch(executor, settings)
+        self._deadlocked: list[str] = []
 
     def run(self) -> None:
         write_history(self._store, self._worker_id, [], samples_too=True)  # or a new queue's first runs count as old
@@ -58,6 +67,7 @@ class Heartbeat(threading.Thread):
                 self._on_beat(error)
                 return
             except StoreError as error:
+                self._keeper.note_failure(self._store)
                 self._on_beat(error)
                 self._stopping.wait(0.1)
             else:
@@ -69,6 +79,7 @@ class Heartbeat(threading.Thread):
     def stop(self, wait: bool) -> None:
         """With `wait`, blocks until the last report has gone out."""
         self._stopping.set()
+        self._keeper.close()
         if not wait:
             return
         with suppress(StoreError):
@@ -80,19 +91,19 @@ class Heartbeat(threading.Thread):
         waited = self._store.run_sync(leases.renew(self._worker_id, 0, leases.Activity(), {}, self._interval))
         self._flag_revoked(waited)
         renewal = self._report()
-        now = time.monotonic()
-        if waited.had_lapsed or renewal.had_lapsed or now - self._renewed_at > 2 * self._interval + 0.15:
-            self._connected_since = now
-        self._renewed_at = now
         for worker, lease in renewal.expired.items():
-            if count := self._store.run_sync(leases.recover_expired(worker, lease, now - self._connected_since)):
+            if count := self._store.run_sync(leases.recover_expired(worker, lease, renewal.connected_seconds)):
                 log.warning("%s; %d of its tasks are back in their queues", leases.expiry_of(worker).note, count)
         write_history(self._store, self._worker_id, list(take_recent(self._meters)), samples_too=renewal.is_sampler)
+        self._deadlocked = self._store.run_sync(self._deadlock.check())
 
     def _flag_revoked(self, renewal: leases.Renewal) -> None:
         for task_id in renewal.revoked:
             if run := self._executor.running.get(task_id):
                 run.flag("is_revoked")
+        for task_id in renewal.terminated:
+            if run := self._executor.running.get(task_id):
+                self._executor.terminate(run)
 
     def _report(self) -> leases.Renewal:
         if self._unanswered is None:
@@ -101,14 +112,19 @@ class Heartbeat(threading.Thread):
         news = {
             queue: dict(counts - self._reported.get(queue, Counter())) for queue, counts in self._unanswered.items()
         }
-        renewal = self._store.run_sync(leases.renew(self._worker_id, self._number, self._activity(), news))
+        runs = list(self._executor.running.values())
+        progress = progress_lines((run.message, report) for run in runs if (report := run.reported_progress()))
+        request = leases.renew(self._worker_id, self._number, self._activity(runs), news, progress=progress)
+        asked_at = time.monotonic()
+        renewal = self._store.run_sync(request)
+        self._keeper.note_renewal(asked_at, self._store)
         self._reported, self._unanswered = self._unanswered, None
         return renewal
 
-    def _activity(self) -> leases.Activity:
+    def _activity(self, runs: list[Run]) -> leases.Activity:
         now = time.perf_counter()
-        oldest = heapq.nsmallest(
-            _REPORTED_TASKS, list(self._executor.running.values()), key=lambda run: run.timer_start
-        )
-        running = [leases.RunningTask(run.id, run.task, run.queue, round(now - run.timer_start, 3)) for run in oldest]
-        return leases.Activity(running, draining=not self._admission.is_open)
+        running = [
+            leases.RunningTask(run.id, run.task, run.queue, round(now - run.timer_start, 3), run.reported_progress())
+            for run in heapq.nsmallest(_REPORTED_TASKS, runs, key=lambda run: run.timer_start)
+        ]
+        return leases.Activity(running, not self._admission.is_open, bool(self._executor.abandoned), self._deadlocked)

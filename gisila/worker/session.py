@@ -15,6 +15,7 @@ from gisila.protocol.message import Event, new_id
 from gisila.store.history import events
 from gisila.store.workers import catalog, leases
 from gisila.store.workers.acks import AckBuffer
+from gisila.times import to_milliseconds
 from gisila.worker.admission import Admission
 from gisila.worker.completer import Completer
 from gisila.worker.executors.executor import Executor
@@ -22,6 +23,8 @@ from gisila.worker.fetcher import Fetcher
 from gisila.worker.health import Health
 from gisila.worker.heartbeat import Heartbeat
 from gisila.worker.joins import Joins
+from gisila.worker.keeper_link import KeeperLink
+from gisila.worker.notices import Notices
 from gisila.worker.rate_limits import RateLimiter
 from gisila.worker.settings import WorkerSettings
 
@@ -31,6 +34,10 @@ log = logging.getLogger("gisila.worker")
 
 
 class Session:
+    # An inline harness has its own.
+    executor_class = Executor
+    completer_class = Completer
+
     def __init__(
         self, app: Client, settings: WorkerSettings, limits: RateLimiter, on_lease: Callable[[str], None]
     ) -> None:
@@ -43,13 +50,13 @@ class Session:
         self._on_lease = on_lease
         self._loop = asyncio.get_running_loop()
         self._store = app.store.sibling(_STORE_TIMEOUT)  # handlers cannot use up its connections
-        # A connection that has gone silent must be given up well within the lease.
-        self._lease_store = app.store.sibling(min(_STORE_TIMEOUT, max(0.5, settings.lease / 4)))
+        self._lease_store = app.store.sibling(leases.renewal_timeout(settings.lease))
         self._acks = AckBuffer(self._wake)
-        self.completer = Completer(app, self._acks, settings.events)
-        self.executor = Executor(app, self.completer, self._wake)
+        self.completer = self.completer_class(app, self._acks, settings.events)
+        self.executor = self.executor_class(app, self.completer, self._wake, settings)
         self._joins = Joins(app, self._store, self.completer)
         self.admission = Admission(app, self.completer, self.executor, self._joins, limits, settings.unknown_task_wait)
+        self.notices = Notices(app, self._store, self.completer, settings.concurrency, self._wake)
         self.health = Health(self.executor, settings.concurrency)
         self._heartbeat: Heartbeat | None = None
         self._leaves_silently = False
@@ -57,7 +64,11 @@ class Session:
     async def work(self, until_idle: bool) -> None:
         while fetcher := await self._take_lease():
             try:
-                await fetcher.run(until_idle)
+                async with self.notices.delivering(self.completer.worker_id):
+                    await fetcher.run(until_idle)
+                    while await self.notices.catch_up(everything=until_idle) and until_idle:
+                        fetcher.check_lease()  # forces one more exchange, since a hook may have sent tasks
+                        await fetcher.run(until_idle)
                 self.more_in = fetcher.more_in
                 return
             except LeaseLost:
@@ -127,17 +138,26 @@ class Session:
             self._heartbeat = Heartbeat(
                 worker_id,
                 self._lease_store,
-                settings.lease,
+                settings,
+                self._start_keeper(worker_id),
                 self.executor,
                 self.admission,
                 self.completer,
                 self._on_beat,
             )
             self._heartbeat.start()
-            parts = (self._acks, self.executor, self._joins, self.admission, self._limits)
+            parts = (self._acks, self.executor, self._joins, self.admission, self._limits, self.notices)
             self.fetcher = Fetcher(worker_id, self._store, settings, *parts, self.health.note_contact)
             return self.fetcher
         return None
+
+    def _start_keeper(self, worker_id: str) -> KeeperLink:
+        """Before the first claim, since the first handler may be one that holds the GIL."""
+        tasks = self._app.registry.items()
+        time_limits = {name: to_milliseconds(task.time_limit) for name, task in tasks if task.time_limit}
+        keeper = KeeperLink(self._store, leases.stand_in(worker_id, time_limits), self._settings.lease)
+        keeper.note_renewal(time.monotonic(), self._store)
+        return keeper
 
     async def _register(self, worker_id: str) -> None:
         settings, app = self._settings, self._app
@@ -184,7 +204,7 @@ class Session:
         for run in list(self.executor.running.values()):
             self.executor.disown(run)
         self._joins.cancel()
-        self.admission.suspect = None
+        self.admission.suspects.solo = None
         self._acks.clear()
 
     def _on_beat(self, error: StoreError | None) -> None:

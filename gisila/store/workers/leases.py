@@ -1,20 +1,23 @@
 """Workers and their leases. Each worker has one lease, which covers every task that it has claimed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from gisila.protocol.message import encode
-from gisila.store.request import Op, Script, pairs, wake
+from gisila.store.request import Op, Request, Script, pairs, wake
 from gisila.store.workers.catalog import LOCAL, Catalog, revision_of
+from gisila.tasks.context import Progress
 
 _REGISTER = Script("workers/register")
 _RENEW = Script("workers/renew")
+_STAND_IN = Script("workers/stand_in")
 _RECOVER = Script("workers/recover")
 _RETIRE = Script("workers/retire")
 _READ = Script("workers/read")
+_LONGEST_SILENCE = 3600_000  # that a task with no time limit excuses; after that, its worker counts as hung
 
 
 class Identity(Struct):
@@ -31,11 +34,14 @@ class RunningTask(Struct):
     task: str
     queue: str
     seconds: float
+    progress: Progress | None = None
 
 
 class Activity(Struct, omit_defaults=True):
     running: list[RunningTask] = []  # the longest-running few
     draining: bool = False
+    has_abandoned: bool = False  # handlers that were told to stop still run, so a crash may be theirs
+    deadlocked: list[str] = []  # the tasks in its slots, if they all wait for tasks that need a slot
 
 
 class WorkerRecord(Struct):
@@ -52,9 +58,10 @@ class WorkerRecord(Struct):
 
 class Renewal(NamedTuple):
     revoked: list[str]
+    terminated: list[str]  # those of them whose handlers are to be stopped
     expired: dict[str, int]  # worker -> the length of its lease
     is_sampler: bool  # one worker samples the queues for all
-    had_lapsed: bool  # by Redis's clock, which may have jumped for every worker
+    connected_seconds: float  # for how long its lease has been renewed without a gap
 
 
 class RecoveryCause(Struct):
@@ -62,6 +69,15 @@ class RecoveryCause(Struct):
 
     note: str
     is_crash: bool = True
+
+
+def beat_interval(lease: float) -> float:
+    return min(1.0, lease / 4)
+
+
+def renewal_timeout(lease: float) -> float:
+    """A connection that has gone silent must be given up well within the lease."""
+    return min(3.0, max(0.5, lease / 4))
 
 
 def expiry_of(worker: str) -> RecoveryCause:
@@ -76,14 +92,28 @@ def register(
 
 
 def renew(
-    worker: str, number: int, activity: Activity, counters: dict[str, dict[str, int]], wait: float = 0
+    worker: str,
+    number: int,
+    activity: Activity,
+    counters: dict[str, dict[str, int]],
+    wait: float = 0,
+    progress: bytes = b"",
 ) -> Op[Renewal]:
     """With `wait`, first blocks until a held task is revoked. Counters are added once for each `number`."""
-    revoked, expired, is_sampler, had_lapsed = yield _RENEW(
-        worker, number, encode(activity), encode(counters), wakeups=[f"heartbeat:{worker}"], wait=wait
+    revoked, terminated, expired, is_sampler, connected = yield _RENEW(
+        worker, number, encode(activity), encode(counters), progress, wakeups=[f"heartbeat:{worker}"], wait=wait
     )
     lengths = {other: int(lease) for other, lease in pairs(expired).items()}
-    return Renewal([each.decode() for each in revoked], lengths, bool(is_sampler), bool(had_lapsed))
+    return Renewal(_texts(revoked), _texts(terminated), lengths, bool(is_sampler), connected / 1000)
+
+
+def _texts(ids: Sequence[bytes]) -> list[str]:
+    return [each.decode() for each in ids]
+
+
+def stand_in(worker: str, time_limits: Mapping[str, int]) -> Request:
+    """The keeper's renewal. The keeper adds the last argument."""
+    return _STAND_IN(worker, encode(time_limits), _LONGEST_SILENCE, encode(expiry_of("%s")))
 
 
 def interrupt_renewal(worker: str) -> Op[None]:
@@ -122,19 +152,18 @@ def retire(worker: str, milliseconds: int) -> Op[int | None]:
 def list_workers() -> Op[list[WorkerRecord]]:
     now, *rows = yield _READ("workers")
     workers = []
-    for worker, expiry, flat, held in rows:
-        fields = pairs(flat)
+    for worker, expiry, held, identity, activity, queues, since, lease, retired in rows:
         workers.append(
             WorkerRecord(
                 id=worker.decode(),
-                identity=msgspec.json.decode(fields.get("identity", b"{}"), type=Identity),
-                activity=msgspec.json.decode(fields.get("activity", b"{}"), type=Activity),
-                queues=msgspec.json.decode(fields.get("queues", b"[]")),
+                identity=msgspec.json.decode(identity or b"{}", type=Identity),
+                activity=msgspec.json.decode(activity or b"{}", type=Activity),
+                queues=msgspec.json.decode(queues or b"[]"),
                 held=held,
-                since=int(fields.get("since", 0)),
-                lease=int(fields.get("lease", 0)),
+                since=int(since or 0),
+                lease=int(lease or 0),
                 is_expired=float(expiry) <= now,
-                is_retired=int(fields.get("retired", 0)) > now,
+                is_retired=int(retired or 0) > now,
             )
         )
     return workers

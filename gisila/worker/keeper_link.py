@@ -1,0 +1,110 @@
+"""The worker's side of the keeper. It starts that process, and tells it each time that the heartbeat has run."""
+
+import logging
+import marshal
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gisila.monitoring import probes
+from gisila.store import Store
+from gisila.store.request import Request
+from gisila.store.workers.leases import beat_interval, renewal_timeout
+
+_SCRIPT = Path(__file__).with_name("keeper.py")
+_RESTART_SECONDS = 5.0
+log = logging.getLogger("gisila.worker")
+
+
+class KeeperLink:
+    """Any thread may call it."""
+
+    def __init__(self, store: Store, stand_in: Request, lease: float) -> None:
+        self._store = store
+        self._command = store.command_for(stand_in)
+        self._interval, self._timeout = beat_interval(lease), renewal_timeout(lease)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._told_of: object = None  # the server
+        self._started_at = -_RESTART_SECONDS
+        self._is_wanted = not store.embedded and os.name == "posix"
+
+    def note_renewal(self, asked_at: float, store: Store) -> None:
+        """`asked_at` is when the request left. A starved thread sees the reply much later."""
+        # Just under the gap after which _renewal.lua no longer counts the worker as connected.
+        self._tell(store, asked_at, patience=1.25 * self._interval + 0.15)
+
+    def note_failure(self, store: Store) -> None:
+        """The keeper then waits out the next attempt, so that it does not cover for a worker that is cut off."""
+        self._tell(store, time.monotonic(), patience=self._interval + 3 * self._timeout + 0.5)
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_wanted = False
+            self._end()
+
+    def _tell(self, store: Store, at: float, patience: float) -> None:
+        with self._lock:
+            if self._process and self._process.poll() is not None:
+                log.warning("the process that keeps the lease exited with code %d", self._process.returncode)
+                self._end()
+            is_new = not self._process
+            news = self._start() if is_new else {}
+            if not self._process:
+                return
+            server = store.last_server or self._store.last_server
+            if is_new or server != self._told_of:
+                news["server"] = server
+            assert self._process.stdin
+            pipe = self._process.stdin.fileno()
+            news |= {"age": time.monotonic() - at, "patience": patience}
+            # Only a long message, which comes when the keeper starts or Redis has moved, may wait for room in the pipe.
+            os.set_blocking(pipe, "server" in news)
+            with suppress(OSError):
+                line = f"{marshal.dumps(news).hex()}\n".encode()
+                while line:
+                    line = line[os.write(pipe, line) :]
+                self._told_of = server
+
+    def _start(self) -> dict[str, Any]:
+        """Returns the keeper's settings. They go through the pipe, since arguments would show the password."""
+        if not self._is_wanted or time.monotonic() - self._started_at < _RESTART_SECONDS:
+            return {}
+        self._started_at = time.monotonic()
+        listener = probes.listening_socket()
+        try:
+            self._process = subprocess.Popen(
+                [_python(), "-I", "-S", _SCRIPT],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                pass_fds=() if listener is None else (listener,),
+                start_new_session=True,
+            )
+        except OSError as error:
+            log.warning("a handler that holds the GIL may cost this worker its lease: %s", error)
+            self._is_wanted = False
+        return {
+            "worker_pid": os.getpid(),
+            "interval": self._interval,
+            "timeout": self._timeout,
+            "listener": listener,
+            "command": self._command,
+        }
+
+    def _end(self) -> None:
+        if process := self._process:
+            self._process = None
+            with process:
+                process.kill()
+
+
+def _python() -> str:
+    """Under uWSGI, or in a bundled program, `sys.executable` is not an interpreter."""
+    if not Path(sys.executable or "").name.lower().startswith("python"):
+        raise FileNotFoundError(f"{sys.executable!r} is not a Python interpreter")
+    return sys.executable
