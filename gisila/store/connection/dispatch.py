@@ -57,7 +57,7 @@ class Dispatcher:
         while True:
             found = self._discovery.known or (yield from self._discovery.locate(timeout, pause))
             if isinstance(found, Server):
-                commands = self._commands(request, send_source)
+                commands = self.commands(request, send_source)
                 reply = yield Trip(found, commands, timeout, request.wait, pause)
                 if not isinstance(reply, Exception):
                     return reply
@@ -86,7 +86,7 @@ class Dispatcher:
             yield from self._check_rights(deadline)  # before 7.2, Redis does not say which right it was
         return diagnosis.explain_refusal(fault, self.endpoint, self._prefix)
 
-    def _commands(self, request: Request, send_source: bool) -> list[tuple[Argument, ...]]:
+    def commands(self, request: Request, send_source: bool) -> list[tuple[Argument, ...]]:
         script, args, wakeups, wait, now, key = request
         if script is None:
             return [(args[0], self._prefix + key, *args[1:]) if key else tuple(args)]

@@ -20,6 +20,11 @@ _FILE_OPTIONS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
 _TLS_OPTIONS = ("ssl_ca_data", "ssl_cert_reqs", "ssl_check_hostname", *_FILE_OPTIONS)
 _OPTIONS = (*_TLS_OPTIONS, "sentinel_username", "sentinel_password")
 _CHOICES = {"ssl_check_hostname": ("true", "false"), "ssl_cert_reqs": ("required", "none")}
+# As URLs for Celery and redis-py have them. A TLS client treats CERT_OPTIONAL as CERT_REQUIRED.
+_SPELLINGS = {
+    "ssl_check_hostname": {"1": "true", "yes": "true", "0": "false", "no": "false"},
+    "ssl_cert_reqs": {"cert_required": "required", "cert_optional": "required", "cert_none": "none"},
+}
 _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*\.?))(?::([0-9]{1,5}))?")
 
 
@@ -116,8 +121,11 @@ def _parse_options(query: str, tls: bool, allow_files: bool) -> dict[str, str]:
             raise FormatException(f"the option {name} names a file, which is not allowed here")
         if name in _TLS_OPTIONS and not tls:
             raise FormatException(f"the option {name} needs TLS: start the URL with rediss")
-        options[name] = _unquote(value)
-        _check_value(name, options[name])
+        value = _unquote(value)
+        if name in _SPELLINGS:
+            value = _SPELLINGS[name].get(value.lower(), value.lower())
+        _check_value(name, value)
+        options[name] = value
     return options
 
 
