@@ -3,11 +3,8 @@
 A value that would not come back as it was sent is refused.
 """
 
-import dataclasses
-import reprlib
 import typing
-from datetime import datetime
-from pathlib import PurePath
+from collections.abc import Callable
 from types import NoneType, UnionType
 from typing import Any
 
@@ -15,139 +12,119 @@ import msgspec
 from msgspec import inspect
 
 from gisila.errors import ArgumentError
-
-_PLAIN = (
-    inspect.AnyType,
-    inspect.NoneType,
-    inspect.BoolType,
-    inspect.IntType,
-    inspect.FloatType,
-    inspect.StrType,
-    inspect.LiteralType,
-)
-
-
-def is_restorable(annotation: Any) -> bool:
-    """Anything else, such as a protocol or an ambiguous union, is treated as no annotation."""
-    origin = typing.get_origin(annotation) or annotation
-    if origin is object or getattr(origin, "_is_protocol", False):
-        return False
-    if getattr(origin, "__name__", "") in ("Iterable", "Hashable"):
-        return False
-    try:
-        msgspec.json.Decoder(annotation)
-    except (TypeError, NameError):
-        return False
-    return True
-
-
-def rich_types(annotation: Any) -> set[str]:
-    """The names of what the annotation has, at any depth, that plain JSON lacks."""
-    found: set[str] = set()
-    seen: set[int] = set()
-    pending = [inspect.type_info(annotation)]
-    while pending:
-        node = pending.pop()
-        if id(node) in seen or isinstance(node, _PLAIN):
-            continue
-        seen.add(id(node))
-        match node:
-            case inspect.Metadata():
-                pending.append(node.type)
-            case inspect.UnionType():
-                pending += node.types
-            case inspect.TupleType():
-                pending += node.item_types
-            case inspect.TypedDictType():
-                pending += [field.type for field in node.fields]
-            case inspect.DictType():
-                pending += [node.key_type, node.value_type]
-                if isinstance(node.key_type, inspect.IntType | inspect.FloatType):
-                    found.add("numeric keys")
-            case inspect.CollectionType():
-                pending.append(node.item_type)
-                if isinstance(node, inspect.SetType | inspect.FrozenSetType):
-                    found.add("set")
-            case _:
-                kind = getattr(node, "cls", None)
-                found.add(kind.__name__ if kind else type(node).__name__.removesuffix("Type").lower())
-    return found
-
+from gisila.tasks import conversion
+from gisila.tasks.annotations import is_restorable, parts_of, rich_types
+from gisila.tasks.conversion import STATE_KEY, UNSET_KEY
+from gisila.tasks.differences import SCALARS, find_change, find_dropped, is_model
+from gisila.tasks.misfits import Incomplete, UnknownPart, kind_of
+from gisila.tasks.misfits import Misfit as Misfit
 
 MAX_NESTING = 100
-_SCALARS = frozenset({int, str, bool, NoneType})  # not float: NaN and the infinities are not JSON
 _decode = msgspec.json.Decoder().decode
-
-
-def _dump_other(value: Any) -> Any:
-    if hasattr(value, "model_dump"):  # Pydantic's interface
-        return value.model_dump(mode="json", by_alias=True)
-    if isinstance(value, str | PurePath):
-        return "".join(str(value))  # `str` alone may give the subclass back
-    if isinstance(value, float):
-        return float(value)
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-def _load_other(kind: Any, value: Any) -> Any:
-    if hasattr(kind, "model_validate"):
-        return kind.model_validate(value)
-    # msgspec refuses what this returns unless it is an instance of the annotation.
-    return kind(value) if isinstance(kind, type) and issubclass(kind, PurePath) else value
-
-
-_encode = msgspec.json.Encoder(enc_hook=_dump_other).encode
+_STATE_MARK = f'"{STATE_KEY}":'.encode()
+_UNSET_MARK = f'"{UNSET_KEY}":'.encode()
+_IGNORE_UNKNOWN_KEYS = (inspect.DataclassType, inspect.StructType, inspect.TypedDictType)
 
 
 class Codec:
     """The JSON form of values that have one annotation. `label` names them in errors."""
 
-    def __init__(self, annotation: Any, label: str) -> None:
+    def __init__(self, annotation: Any, label: str, advice: str | None = None) -> None:
         self.label = label
-        self.annotation = annotation if is_restorable(annotation) else Any
-        self.rich_types = rich_types(self.annotation)
-        self._advice = "give it an annotation that restores it, or convert it first"
-        if self.annotation is not annotation:
+        self._advice = advice or "give it an annotation that restores it, or convert it first"
+        self.annotation = conversion.with_unions(annotation, _are_models)
+        if not is_restorable(self.annotation):
+            self.annotation = Any
             self._advice = (
                 f"JSON cannot say how to restore {annotation}, so narrow that annotation or convert the value"
             )
+        self.rich_types = rich_types(self.annotation)
+        parts = list(parts_of(self.annotation))
+        classes = [each.cls for each in parts if isinstance(each, inspect.CustomType)]
+        self._may_drop = any(isinstance(each, _IGNORE_UNKNOWN_KEYS) for each in parts)
+        self._encoders = [conversion.encode_dumps]
+        if any(hasattr(each, "union_members") for each in classes):
+            self._encoders.insert(0, conversion.encode_states)  # only the state names the class
+        elif any(map(is_model, classes)):
+            self._encoders.append(conversion.encode_states)
+        self._has_models = len(self._encoders) > 1
         is_union = typing.get_origin(self.annotation) in (typing.Union, UnionType)
         members = typing.get_args(self.annotation) if is_union else [self.annotation or NoneType]
         # Exact types that need neither a check nor a conversion.
-        self.plain = _SCALARS if self.annotation is Any else frozenset(kind for kind in _SCALARS if kind in members)
+        self.plain = SCALARS if self.annotation is Any else frozenset(kind for kind in SCALARS if kind in members)
 
     def encode(self, value: Any) -> bytes:
+        if not self._has_models:
+            return self._encode(value, conversion.encode_dumps)
+        refusals = {}
+        for encoder in self._encoders:
+            try:
+                return self._encode(value, encoder)
+            except ArgumentError as error:
+                refusals[encoder] = error
+        raise refusals[conversion.encode_states]  # aliases and validators do not blur its cause
+
+    def _encode(self, value: Any, encoder: Callable[[Any], bytes]) -> bytes:
         try:
-            data = _encode(value)
+            data = encoder(value)
             if type(value) in self.plain:
                 return data
             plain = _decode(data)
-            if data.count(b"[") + data.count(b"{") > MAX_NESTING and nesting_of(plain) > MAX_NESTING:
-                raise RecursionError
-            restored = self.restore(plain)
+            if len(data) > len(_STATE_MARK):
+                # A model's state skips validation, so JSON from outside must not pose as one.
+                if data.find(_STATE_MARK) > 0 and encoder is not conversion.encode_states:
+                    raise ValueError(f"the key {STATE_KEY} is reserved")
+                may_be_deep = len(data) > 2 * MAX_NESTING and data.count(b"[") + data.count(b"{") > MAX_NESTING
+                if may_be_deep and nesting_of(plain) > MAX_NESTING:
+                    raise RecursionError
+            restored = self.restore(plain, False)
             # A class's own `==` may overlook a field, so only plain JSON is taken at its word.
-            change = _find_change(value, restored, "") if self.rich_types or restored != value else None
+            change = find_change(value, restored) if self.rich_types or restored != value else None
         except ArgumentError:
             raise
         except RecursionError:
             raise ArgumentError(f"{self.label} contains itself, or is nested more than {MAX_NESTING} levels") from None
-        except (TypeError, ValueError, ArithmeticError) as error:
+        except Exception as error:  # a validator or a serializer may raise anything
             raise ArgumentError(f"{self.label} cannot be sent: {error}") from None
         if change:
             raise ArgumentError(f"{self.label}{change}: {self._advice}")
         return data
 
-    def restore(self, plain: Any) -> Any:
+    def restore(self, plain: Any, is_foreign: bool = True) -> Any:
+        """`is_foreign` says that another version of the code may have written this JSON."""
         if self.annotation is Any or type(plain) in self.plain:
             return plain
         try:
-            return msgspec.convert(plain, self.annotation, str_keys=True, dec_hook=_load_other)
-        except msgspec.ValidationError as error:
-            raise Misfit(f"{self.label} does not fit its annotation: {error}") from None
+            value = msgspec.convert(plain, self.annotation, str_keys=True, dec_hook=conversion.load)
+            if self._may_drop and is_foreign and (self.rich_types or value != plain):
+                conversion.refuse_dropped(find_dropped(plain, value))
+        except (msgspec.ValidationError, UnknownPart) as error:
+            kind = kind_of(error)
+            if kind is UnknownPart and not self.rich_types:
+                kind = Incomplete  # a Misfit, which lets the reader of a result have the JSON: it is the whole value
+            raise kind(f"{self.label} does not fit its annotation: {error}") from None
+        return value
 
 
-class Misfit(ArgumentError):
-    """The annotation cannot read this JSON at all."""
+def _are_models(members: tuple[Any, ...]) -> bool:
+    return all(
+        is_model(typing.get_args(each)[0] if typing.get_origin(each) is typing.Annotated else each) for each in members
+    )
+
+
+def without_marks(plain: Any) -> Any:
+    """The JSON without the keys that only serve to restore Pydantic models, for a reader that has no annotation."""
+    if type(plain) in (list, dict):
+        data = msgspec.json.encode(plain)
+        if data.find(_UNSET_MARK) > 0 or data.find(_STATE_MARK) > 0:
+            return _unmarked(plain)
+    return plain
+
+
+def _unmarked(plain: Any) -> Any:
+    if type(plain) is dict:
+        return {key: _unmarked(item) for key, item in plain.items() if key not in (UNSET_KEY, STATE_KEY)}
+    return [_unmarked(item) for item in plain] if type(plain) is list else plain
 
 
 def nesting_of(plain: Any) -> int:
@@ -161,39 +138,3 @@ def nesting_of(plain: Any) -> int:
             if type(item) is list or type(item) is dict
         ]
     return depth
-
-
-def _find_change(sent: Any, restored: Any, path: str) -> str | None:
-    """Describes the first difference. A tuple that arrives as a list is none: both are JSON's array."""
-    parts: list[tuple[Any, Any, str]]
-    if type(sent) in _SCALARS and sent == restored:
-        return None
-    if isinstance(sent, list | tuple) and isinstance(restored, list | tuple) and len(sent) == len(restored):
-        parts = [(item, restored[index], f"[{index}]") for index, item in enumerate(sent)]
-    elif isinstance(sent, dict) and isinstance(restored, dict):
-        for key in sent.keys() - restored.keys():
-            return f"{path} has the key {reprlib.repr(key)}, which would not arrive as {type(key).__name__}"
-        parts = [(item, restored[key], f"[{reprlib.repr(key)}]") for key, item in sent.items()]
-    elif type(sent) is type(restored) and (names := _field_names(sent)):
-        parts = [(getattr(sent, name), getattr(restored, name), f".{name}") for name in names]
-    elif _comparable(sent) == _comparable(restored):
-        return None
-    else:
-        return f"{path} is {reprlib.repr(sent)} ({type(sent).__name__}) and would arrive as {reprlib.repr(restored)}"
-    for left, right, step in parts:
-        if change := _find_change(left, right, path + step):
-            return change
-    return None
-
-
-def _field_names(value: Any) -> list[str]:
-    if dataclasses.is_dataclass(value):
-        return [field.name for field in dataclasses.fields(value)]
-    if hasattr(value, "model_dump"):
-        return [name for name, _ in value]
-    return list(getattr(value, "__struct_fields__", ()))
-
-
-def _comparable(value: Any) -> Any:
-    """In the hour that clocks repeat, Python finds no datetime equal to one in another zone."""
-    return (value.replace(tzinfo=None), value.utcoffset()) if isinstance(value, datetime) else value

@@ -4,17 +4,18 @@ Workers store a copy of each signature in Redis, with which the operator checks 
 """
 
 import inspect
-import sys
 import typing
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 from msgspec import Raw, Struct
 
 from gisila.errors import ArgumentError
+from gisila.tasks.annotations import Resolver, Unresolved, has_json_form
+from gisila.tasks.misfits import Incomplete, UnknownPart
 from gisila.tasks.serialization import Codec
+from gisila.tasks.wrappers import MAY_BE_INSERTED, innermost, signature_of
 
 _Parameter = inspect.Parameter
 _KINDS = (
@@ -71,7 +72,7 @@ _ANYTHING = inspect.Signature([_Parameter("args", _Parameter.VAR_POSITIONAL), _P
 
 
 class Mismatch(ArgumentError):
-    """The number or the names of the arguments do not fit, as they might in another version of the handler."""
+    """The arguments do not fit, as they might in another version of the handler or of the classes that it takes."""
 
 
 class Parameters:
@@ -79,8 +80,8 @@ class Parameters:
 
     def __init__(self, task_name: str, handler: Callable[..., Any] | None = None) -> None:
         self._task_name = task_name
-        self._handler = handler
-        self._signature = signature = inspect.signature(handler) if handler else _ANYTHING
+        self._resolver = Resolver(innermost(handler)) if handler else None
+        self._signature = signature = signature_of(handler) if handler else _ANYTHING
         listed = list(signature.parameters.values())
         rest = listed[1:]
         self.takes_context = bool(listed) and _is_context(listed[0])
@@ -112,7 +113,10 @@ class Parameters:
             if type(values[index]) not in codec.plain:
                 if restored is args:
                     restored = args.copy()  # the context keeps the plain JSON
-                restored[index] = codec.restore(values[index])
+                try:
+                    restored[index] = codec.restore(values[index])
+                except (Incomplete, UnknownPart) as error:
+                    raise Mismatch(str(error)) from None
             index += 1  # noqa: SIM113 (this runs for every task, and enumerate costs as much as the rest)
         if not kwargs:
             return restored, kwargs
@@ -124,7 +128,11 @@ class Parameters:
 
     @cached_property
     def result(self) -> Codec:
-        return Codec(self._resolve(self._signature.return_annotation), f"the result of {self._task_name}")
+        try:
+            annotation, problem = self._resolve(self._signature.return_annotation)
+        except Unresolved as error:  # plain JSON still arrives as it is, and any other result is refused
+            annotation, problem = Any, str(error)
+        return Codec(annotation, f"the result of {self._task_name}", problem)
 
     def _bind(self, count: int, *names: str) -> list[Codec]:
         """A codec for each positional argument, and then for each keyword."""
@@ -132,6 +140,7 @@ class Parameters:
             raise Mismatch(problem)
         parameters = self._signature.parameters.values()
         positional = [each for each in parameters if each.kind <= _Parameter.VAR_POSITIONAL]
+        positional = positional[self._inserted(positional, count, names) :]
         keywords = {
             each.name: each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)
         }
@@ -143,27 +152,35 @@ class Parameters:
             codecs.append(self._codec(parameter, repr(parameter.name) if is_named else str(index + 1)))
         return codecs + [self._codec(keywords.get(name) or other_keywords[0], repr(name)) for name in names]
 
+    def _inserted(self, positional: list[inspect.Parameter], count: int, names: Collection[str]) -> int:
+        """How many leading arguments an unreadable wrapper supplies: those lacking, if no caller could send them."""
+        lacking = sum(each.default is MAY_BE_INSERTED and each.name not in names for each in positional) - count
+        if lacking <= 0 or not count:
+            return 0
+        try:
+            annotations = [self._resolve(each.annotation)[0] for each in positional[:lacking]]
+        except Unresolved:
+            return lacking
+        return 0 if any(each is not Any and has_json_form(each) for each in annotations) else lacking
+
     def _codec(self, parameter: inspect.Parameter, name: str) -> Codec:
-        annotation = self._resolve(parameter.annotation)
+        label = f"argument {name} of {self._task_name}"
+        try:
+            annotation, problem = self._resolve(parameter.annotation)
+        except Unresolved as error:
+            raise ArgumentError(f"{label} cannot be restored: {error}") from None
         if parameter.default is None and annotation is not Any:
             annotation = typing.Optional[annotation]  # noqa: UP045
-        return Codec(annotation, f"argument {name} of {self._task_name}")
+        return Codec(annotation, label, problem)
 
-    def _resolve(self, annotation: Any) -> Any:
-        """One at a time and on first use, so that a name that exists only for type checkers spoils nothing else."""
-        if annotation is _Parameter.empty or not self._handler:
-            return Any
-        function = inspect.unwrap(getattr(self._handler, "func", self._handler))
-        scope = getattr(function, "__globals__", None) or getattr(sys.modules.get(function.__module__), "__dict__", {})
-        try:
-            holder = SimpleNamespace(__annotations__={"value": annotation})
-            return typing.get_type_hints(holder, scope, include_extras=True)["value"]
-        except (NameError, AttributeError, TypeError, SyntaxError):
-            return Any
+    def _resolve(self, annotation: Any) -> tuple[Any, str | None]:
+        if annotation is _Parameter.empty or not self._resolver:
+            return Any, None
+        return self._resolver.resolve(annotation)
 
 
 def _is_context(parameter: inspect.Parameter) -> bool:
-    annotation = parameter.annotation
+    annotation = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
     name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
     is_positional = parameter.kind <= _Parameter.POSITIONAL_OR_KEYWORD
     return is_positional and (parameter.name == "ctx" or name.strip("'\"").rpartition(".")[2] == "TaskContext")

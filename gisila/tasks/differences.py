@@ -1,0 +1,177 @@
+"""Finds what a trip through JSON would change. A producer compares values; a reader compares a value with its JSON."""
+
+import dataclasses
+import reprlib
+from collections import deque
+from collections.abc import Iterable
+from datetime import datetime
+from enum import Enum
+from functools import lru_cache
+from types import NoneType
+from typing import Any
+
+SCALARS = frozenset({int, str, bool, NoneType})  # not float: NaN and the infinities are not JSON
+LEAVES = SCALARS | {float}
+SEQUENCES = (list, tuple, deque)
+_ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "nothing"})()
+
+
+def is_model(kind: Any) -> bool:
+    """Whether this is a class of Pydantic's. Gisila does not depend on Pydantic, and so never imports it first."""
+    return isinstance(kind, type) and hasattr(kind, "__pydantic_fields_set__")
+
+
+def unparametrized(kind: type) -> type:
+    """`Box` for the Pydantic model `Box[int]`, which is a class of its own."""
+    return getattr(kind, "__pydantic_generic_metadata__", {}).get("origin") or kind
+
+
+@lru_cache(maxsize=4096)
+def fields_of(kind: Any) -> tuple[str, ...] | None:
+    """The names of a class's fields, or None if it is not a class that has fields."""
+    if is_model(kind):
+        return tuple(kind.model_fields)
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    if hasattr(kind, "__attrs_attrs__"):
+        return tuple(field.name for field in kind.__attrs_attrs__)
+    return getattr(kind, "__struct_fields__", None)
+
+
+def find_change(sent: Any, restored: Any) -> str | None:
+    """Describes the first difference, starting with its path. A tuple that arrives as a list is none."""
+    kind = type(sent)
+    if kind in LEAVES and sent == restored:
+        return None
+    if (names := fields_of(kind)) is not None:
+        if kind is type(restored) or unparametrized(kind) is unparametrized(type(restored)):
+            return _change_in_fields(sent, restored, names)
+    elif isinstance(sent, SEQUENCES) and isinstance(restored, SEQUENCES) and len(sent) == len(restored):
+        for index, (left, right) in enumerate(zip(sent, restored, strict=True)):
+            if change := find_change(left, right):
+                return f"[{index}]{change}"
+        return None
+    elif isinstance(sent, dict) and isinstance(restored, dict):
+        return _change_in_dict(sent, restored)
+    elif isinstance(sent, set | frozenset) and sent == restored:
+        twins = {each: each for each in restored}
+        return next(filter(None, (find_change(each, twins[each]) for each in sent)), None)
+    elif _comparable(sent) == _comparable(restored):
+        return None
+    return f" is {reprlib.repr(sent)} ({kind.__name__}) and would arrive as {reprlib.repr(restored)}"
+
+
+def _change_in_dict(sent: dict[Any, Any], restored: dict[Any, Any]) -> str | None:
+    for key, item in sent.items():
+        if key not in restored:
+            return f" has the key {reprlib.repr(key)}, which would not arrive as {type(key).__name__}"
+        if change := find_change(item, restored[key]):
+            return f"[{reprlib.repr(key)}]{change}"
+    return f" would gain the keys {reprlib.repr(restored.keys() - sent.keys())}" if len(restored) > len(sent) else None
+
+
+def _change_in_fields(sent: Any, restored: Any, names: tuple[str, ...]) -> str | None:
+    """A class's own `==` may overlook a field, and overlooks the attributes that are not fields."""
+    for name in names:
+        left, right = getattr(sent, name, _ABSENT), getattr(restored, name, _ABSENT)
+        if left is not right and (change := find_change(left, right)):
+            return f".{name}{change}"
+    if hasattr(sent, "__pydantic_fields_set__"):
+        if sent.__pydantic_fields_set__ != restored.__pydantic_fields_set__:
+            return f".model_fields_set is {sent.model_fields_set} and would arrive as {restored.model_fields_set}"
+        if sent.__pydantic_extra__ or restored.__pydantic_extra__:
+            if change := find_change(sent.__pydantic_extra__, restored.__pydantic_extra__):
+                return f".model_extra{change}"
+        ours, theirs = sent.__pydantic_private__, restored.__pydantic_private__
+        if not ours:
+            return None
+    else:
+        ours, theirs = getattr(sent, "__dict__", {}), getattr(restored, "__dict__", {})
+        if len(ours) <= len(names):
+            return None
+    for name, value in ours.items():
+        is_cache = name.startswith("__") or hasattr(getattr(type(sent), name, None), "__get__")
+        if name not in names and not is_cache and (change := change_in_state(value, theirs.get(name, _ABSENT))):
+            return f".{name}{change}"
+    return None
+
+
+def change_in_state(sent: Any, rebuilt: Any) -> str | None:
+    """For an attribute that is no field. A class may make its own lock or client, which equals no other."""
+    kind = type(sent)
+    if kind is type(rebuilt) and kind.__eq__ is object.__eq__ and not isinstance(sent, Enum | type):
+        return find_change(sent, rebuilt) if fields_of(kind) else None
+    return find_change(sent, rebuilt)
+
+
+def _comparable(value: Any) -> Any:
+    """In the hour that clocks repeat, Python finds no datetime equal to one in another zone."""
+    return (value.replace(tzinfo=None), value.utcoffset()) if isinstance(value, datetime) else value
+
+
+def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[tuple[Any, Any]]:
+    """The keys of the JSON that the restored value has no field for, each with the JSON object that holds it."""
+    kind = type(restored)
+    dropped: list[tuple[Any, Any]] = []
+    pairs: Iterable[tuple[Any, Any]] = ()
+    if (keys := _keys_of(kind)) is not None:
+        if is_model(kind):
+            if not into_models:
+                return dropped
+            if kind.__pydantic_root_model__:
+                return find_dropped(plain, restored.root, into_models)
+        if type(plain) is list:  # a msgspec struct with array_like=True
+            plain = dict(zip([*keys, *range(len(keys), len(plain))], plain, strict=False))
+        if type(plain) is dict:
+            for key, item in plain.items():
+                if key not in keys:
+                    if key not in (getattr(restored, "__pydantic_extra__", None) or ()):
+                        dropped.append((key, plain))
+                elif type(item) not in LEAVES and (name := keys[key]):
+                    dropped += find_dropped(item, getattr(restored, name, None), into_models)
+    elif plain is restored or plain == restored:
+        return dropped
+    elif type(plain) is dict and isinstance(restored, dict):
+        if len(restored) < len(plain):  # a TypedDict
+            dropped += [(key, plain) for key in plain if key not in restored]
+        elif plain.keys() == restored.keys():
+            pairs = zip(plain.values(), map(restored.get, plain), strict=True)
+        else:
+            pairs = zip(plain.values(), restored.values(), strict=False)
+    elif type(plain) is list and isinstance(restored, SEQUENCES):
+        pairs = zip(plain, restored, strict=False)
+    elif type(plain) is list and isinstance(restored, set | frozenset):
+        # A set has lost its order, so an item is whole if a member of any of the set's classes has room for it.
+        samples = {type(member): member for member in restored}.values()
+        for item in plain:
+            if type(item) not in LEAVES:
+                dropped += min((find_dropped(item, each, into_models) for each in samples), key=len, default=[])
+    for item, value in pairs:
+        if type(item) not in LEAVES:
+            dropped += find_dropped(item, value, into_models)
+    return dropped
+
+
+@lru_cache(maxsize=4096)
+def _keys_of(kind: Any) -> dict[Any, str | None] | None:
+    """Maps each key that the class's JSON may have to the field that holds its value, if one does."""
+    if (names := fields_of(kind)) is None:
+        return None
+    if config := getattr(kind, "__struct_config__", None):
+        tag = {config.tag_field: None} if config.tag_field else {}
+        return tag | dict(zip(kind.__struct_encode_fields__, names, strict=True))
+    decorators = getattr(kind, "__pydantic_decorators__", None)
+    if not decorators:
+        return {name: name for name in names}
+    keys: dict[Any, str | None] = {}
+    for name, computed in decorators.computed_fields.items():
+        keys[computed.info.alias or name] = None
+    config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
+    for name, field in (kind.model_fields if is_model(kind) else kind.__pydantic_fields__).items():
+        alias = field.validation_alias or field.alias
+        if not alias or config.get("populate_by_name") or config.get("validate_by_name"):
+            keys[name] = name
+        for choice in getattr(alias, "choices", [alias] if alias else []):
+            path = getattr(choice, "path", [choice])
+            keys[path[0]] = name if len(path) == 1 else None
+    return keys
