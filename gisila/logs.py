@@ -20,7 +20,8 @@ class LoggedTask(Protocol):
 
 running_task: ContextVar[LoggedTask | None] = ContextVar("gisila_running_task", default=None)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_PRINTED = "_gisila_printed"
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", _PRINTED}
 
 
 class TaskFilter(logging.Filter):
@@ -76,8 +77,59 @@ configured: tuple[str, str] | None = None  # for child processes to do the same
 def configure_logging(log_format: str = "text", level: str = "info") -> None:
     global configured
     configured = (log_format, level)
-    handler = logging.StreamHandler(sys.stderr)
-    handler.addFilter(TaskFilter())
-    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
-    logging.basicConfig(level=level.upper(), handlers=[handler], force=True)
+    logging.basicConfig(level=level.upper(), handlers=[_OwnHandler(log_format)], force=True)
     logging.captureWarnings(True)
+
+
+def restore_logging() -> None:
+    """Call it after the app's own code may have configured logging, as Django's set-up does.
+
+    The app keeps its handlers, filters and levels. What it sends to the console takes the command's format and is
+    printed once, and Gisila's own records are printed whatever the app has done.
+    """
+    if not configured:
+        return
+    log_format, level = configured
+    root, own = logging.getLogger(), logging.getLogger("gisila")
+    loggers = [root, *(each for each in list(root.manager.loggerDict.values()) if isinstance(each, logging.Logger))]
+    for logger in loggers:
+        if logger.name.partition(".")[0] == own.name or logger.name == "py.warnings":
+            logger.disabled = False
+        logger.handlers = [each for each in logger.handlers if not isinstance(each, _OwnHandler)]
+        for handler in filter(_is_console, logger.handlers):
+            _adopt(handler, log_format)
+    if not own.level and root.level != logging.getLevelNamesMapping()[level.upper()]:
+        own.setLevel(level.upper())
+    for logger in (root,) if own.propagate else (root, own):
+        handler = _OwnHandler(log_format)
+        if any(map(_is_console, logger.handlers)):  # the app's handler decides about the app's records
+            handler.filters.insert(0, logging.Filter(own.name))
+        logger.addHandler(handler)
+
+
+class _OwnHandler(logging.StreamHandler):  # type: ignore[type-arg]
+    def __init__(self, log_format: str) -> None:
+        super().__init__(sys.stderr)
+        _adopt(self, log_format)
+
+
+class _OnceFilter(TaskFilter):
+    """Lets a record through only the first of the console handlers that it meets."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if _PRINTED in vars(record):
+            return False
+        vars(record)[_PRINTED] = True
+        return super().filter(record)
+
+
+def _is_console(handler: logging.Handler) -> bool:
+    consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+    return isinstance(handler, logging.StreamHandler) and handler.stream in consoles
+
+
+def _adopt(handler: logging.Handler, log_format: str) -> None:
+    handler.filters = [each for each in handler.filters if not isinstance(each, _OnceFilter)]
+    if not any(isinstance(each, TaskFilter) for each in handler.filters):  # or else it has a format for tasks
+        handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    handler.addFilter(_OnceFilter())

@@ -11,12 +11,12 @@ from gisila.beat.backends import BeatLock, BeatStateStore
 from gisila.beat.leader import LeaderLoop
 from gisila.beat.sources import CodeSource, ResourceSource, Source
 from gisila.client.base import Client
-from gisila.client.options import check_names
 from gisila.errors import ArgumentError, NotConfigured
 from gisila.names import DEFAULT_NAMESPACE
 from gisila.schedules.entry import RESOURCE_PREFIX, BeatEntry, EntryOptions
 from gisila.schedules.schedule import Schedule
 from gisila.store import Store
+from gisila.tasks.definition import check_names
 from gisila.times import Duration, from_epoch_ms, to_milliseconds
 
 log = logging.getLogger("gisila.beat")
@@ -71,6 +71,7 @@ class Beat(LeaderLoop):
     def source(self) -> CodeSource:
         """Made on first use, since an app from the environment may have no Redis at import."""
         self._check_namespaces()
+        self.app.hooks.load()  # under Django, this registers the tasks and makes the ORM usable
         return CodeSource(self.app, self._entries, self._given_lock, self._given_state_store, self._keep_lock)
 
     def register(self, entry: BeatEntry) -> BeatEntry:

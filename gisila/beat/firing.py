@@ -57,6 +57,7 @@ class CachedSchedule:
         "cursor",
         "entry",
         "error",
+        "has_stored_error",
         "id",
         "indexed",
         "is_held",
@@ -85,6 +86,7 @@ class CachedSchedule:
         self.triggers: list[Trigger] = row.record.pending
         self.indexed = row.due
         self.error: type[Exception] | None = None  # of its last evaluation
+        self.has_stored_error = row.error is not None
         self.position: str = row.details[0].decode()
 
         stored = self.position.partition(" ")[2]

@@ -10,12 +10,13 @@ import logging
 import math
 import time
 from collections.abc import Sequence
+from functools import partial
 
 from gisila.beat.firing import CachedSchedule, Firing, FiringPlanner
 from gisila.beat.heap import ScheduleHeap
 from gisila.beat.report import Report
 from gisila.beat.sources import Source
-from gisila.store.schedules.beat import Fired, FireOptions, Updates, fire, read_updates
+from gisila.store.schedules.beat import Fired, FireOptions, Updates, fire, read_updates, set_error
 from gisila.store.schedules.state import scope_of
 
 _READ_AT_ONCE = 200
@@ -76,7 +77,7 @@ class Scheduler:
             await self._send_due(now)
         if self.heap.unread:
             await self._read()
-        self._prepare(ahead_ms)
+        await self._prepare(ahead_ms)
         return True
 
     async def read_all(self) -> None:
@@ -96,28 +97,47 @@ class Scheduler:
         ids = list(itertools.islice(self.heap.unread, _READ_AT_ONCE))
         for loaded in await self._source.load(ids, self.now()):
             try:
-                self.heap.add(CachedSchedule(loaded, self._source.store.namespace, self._updates.resumed))
-            except Exception:
+                cached = CachedSchedule(loaded, self._source.store.namespace, self._updates.resumed)
+                self.heap.add(cached)
+            except Exception as error:
                 log.exception("%s cannot be scheduled", loaded.row.id)
+                await self._source.store.run(set_error(loaded.row.id, error))
+            else:
+                if cached.has_stored_error and not cached.is_polled:
+                    await self._note_error(cached, None)
         for schedule_id in ids:
             del self.heap.unread[schedule_id]
 
-    def _prepare(self, ahead_ms: int) -> None:
+    async def _prepare(self, ahead_ms: int) -> None:
         now, stop = self.now(), time.perf_counter() + _PREPARE_SECONDS
         for due, cached in self.heap.take_planned(now + ahead_ms):
+            firing = error = None
             try:
-                firing = self._planner.prepare(cached, max(due, now))
-                cached.error = None
-            except Exception as error:
-                if type(error) is not cached.error:  # or a broken `is_due` would log a traceback on every tick
-                    log.exception("%s could not be evaluated", cached.id)
-                firing, cached.error = None, type(error)
+                if cached.is_polled:
+                    firing = await self._source.call_is_due(partial(self._planner.prepare, cached, max(due, now)))
+                else:
+                    firing = self._planner.prepare(cached, max(due, now))
+            except Exception as raised:
+                error = raised
+            except asyncio.CancelledError:
+                self.heap.plan(cached, due)
+                raise
             if firing:
                 self.heap.make_ready(firing)
             else:
                 self.heap.plan(cached, None)
+            if error or cached.has_stored_error:
+                await self._note_error(cached, error)
             if time.perf_counter() > stop:
                 break
+
+    async def _note_error(self, cached: CachedSchedule, error: Exception | None) -> None:
+        if error and type(error) is cached.error:  # or a broken `is_due` would log a traceback on every tick
+            return
+        await self._source.store.run(set_error(cached.id, error))
+        cached.error, cached.has_stored_error = type(error) if error else None, error is not None
+        if error:
+            log.error("%s could not be evaluated", cached.id, exc_info=error)
 
     async def _send_due(self, now: int) -> None:
         answers: list[tuple[list[Firing], Fired]] = []

@@ -23,7 +23,7 @@ from gisila.names import DEFAULT_QUEUE
 from gisila.protocol.message import Message
 from gisila.schedules.entry import BeatEntry
 from gisila.store import Store
-from gisila.store.schedules.beat import register_entries, unregister_others
+from gisila.store.schedules.beat import register_entries, set_error, unregister_others
 from gisila.store.schedules.mirror import decode_entry
 from gisila.store.schedules.schedules import read_rows, schedule_ids
 from gisila.store.schedules.state import Scope, Summary
@@ -63,6 +63,10 @@ class Source(ABC):
     @abstractmethod
     async def load(self, ids: Sequence[str], now: int) -> list[LoadedSchedule]:
         """Leaves out those that are gone, or that cannot be fired."""
+
+    async def call_is_due(self, ask: Callable[[], Firing | None]) -> Firing | None:
+        """Calls `ask`, which runs the `is_due` of a user's own schedule."""
+        return ask()
 
     async def fired(self, firings: Sequence[Firing]) -> None:  # noqa: B027
         """These firings have been applied, and their runs enqueued."""
@@ -119,9 +123,13 @@ class CodeSource(Source):
                 message = self._app.build_message(entry.task_name, entry.args, entry.kwargs)
             except Exception as error:
                 log.error("%s cannot be sent: %s", entry.name, error)
+                await self.store.run(set_error(row.id, error))
                 continue
             loaded.append(LoadedSchedule(row, entry, message, self._app.route(entry.task_name, entry.queue)))
         return loaded
+
+    async def call_is_due(self, ask: Callable[[], Firing | None]) -> Firing | None:
+        return await self._app.hooks.bridge.call_is_due(ask)
 
     async def fired(self, firings: Sequence[Firing]) -> None:
         for firing in firings:
@@ -202,6 +210,7 @@ class ResourceSource(Source):
                 entry = decode_entry(row.id, row.details[1])
             except (TypeError, ValueError) as error:  # such as a zone that only a newer release knows
                 log.error("%s cannot be read: %s", row.id, error)
+                await self.store.run(set_error(row.id, error))
                 continue
             message = Message("", entry.task_name, list(entry.args), dict(entry.kwargs or {}))
             loaded.append(LoadedSchedule(row, entry, message, entry.queue or ""))

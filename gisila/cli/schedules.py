@@ -48,11 +48,16 @@ def _list(states: Sequence[ScheduleState], now: int) -> list[str]:
             state.last_run and relative(state.last_run, now),
             state.next_run and relative(state.next_run, now),
             state.missed,
-            state.last_outcome and shortened(state.last_outcome.error or state.last_outcome.state, 60),
+            shortened(_outcome(state), 60) or None,
         )
         for state in states
     ]
     return table(("NAME", "TASK", "SCHEDULE", "STATE", "LAST", "NEXT", "MISSED", "OUTCOME"), rows, right=["MISSED"])
+
+
+def _outcome(state: ScheduleState) -> str:
+    last = state.last_outcome
+    return state.error or ((last.error or last.state) if last else "")
 
 
 def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
@@ -69,6 +74,7 @@ def _show(store: Store, state: ScheduleState, now: int, as_json: bool) -> None:
         ("Queue", state.queue),
         ("Schedule", state.description),
         ("State", condition_of(state, now)),
+        ("Error", state.error),
         ("Missed", state.missed),
         ("Skipped", state.skipped),
         ("Next", ", ".join(map(utc, coming))),

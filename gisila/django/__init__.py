@@ -1,6 +1,8 @@
 """Django projects: set-up, discovery of each app's `tasks.py`, and database connections that never go stale."""
 
 import os
+from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
 
 import django
@@ -10,21 +12,29 @@ from django.db import close_old_connections, connections
 from django.utils.module_loading import autodiscover_modules
 
 from gisila.app import GisilaQueue
+from gisila.django.bridge import DjangoBridge
+from gisila.django.commands import register_commands
 from gisila.taskref import TaskRef
-from gisila.tasks.context import TaskContext
 
 delay_on_commit = TaskRef.delay_on_commit
 """`delay_on_commit(task, ...)` is the same as `task.delay_on_commit(...)`."""
 
 
-def setup(app: GisilaQueue, settings: str | None = None) -> None:
-    """Call it where the app is made. `settings` is the default for DJANGO_SETTINGS_MODULE."""
+def setup(app: GisilaQueue, settings: str | None = None, *, commands: Collection[str] = ()) -> None:
+    """Call it where the app is made. `settings` is the default for DJANGO_SETTINGS_MODULE.
+
+    `commands` names the management commands that the task `django.manage` may run, each in a fresh process.
+    """
     if settings:
         os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings)
     app.hooks.note_caller()
     # Not now: in a web process, it is Django's own set-up that imports the app.
     app.hooks.loaders.append(_load)
-    app.hooks.around.append(_DatabaseScope)
+    # An inline harness runs handlers in the test's transaction, whose connection must stay open.
+    app.hooks.around.append(lambda _: nullcontext() if app.inline else _DatabaseScope())
+    app.hooks.bridge = DjangoBridge()
+    if commands:
+        register_commands(app, commands)
 
 
 def _load() -> None:
@@ -36,7 +46,7 @@ def _load() -> None:
 class _DatabaseScope:
     """Treats a run as Django treats a request."""
 
-    def __init__(self, context: TaskContext) -> None:
+    def __init__(self) -> None:
         self._own_thread: Any = ThreadSensitiveContext()
 
     def __enter__(self) -> None:

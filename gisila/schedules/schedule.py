@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from gisila.errors import ArgumentError
 from gisila.schedules import cron, cron_syntax
-from gisila.schedules.zones import load_zone, local_zone
+from gisila.schedules.zones import django_zone, load_zone, local_zone
 from gisila.times import Duration, format_duration, to_milliseconds, to_utc
 
 Zone = str | ZoneInfo | timezone  # of the fixed offsets, only `datetime.UTC`
@@ -43,12 +43,18 @@ class Schedule(ABC):
 
     @staticmethod
     def daily_at(hour: int, minute: int = 0, tz: Zone | None = None) -> "DailySchedule":
-        """A schedule that is due once a day. `tz` is an IANA name, and defaults to this machine's zone."""
+        """A schedule that is due once a day.
+
+        `tz` is an IANA name. It defaults to Django's TIME_ZONE in a Django project, or else to this machine's zone.
+        """
         return DailySchedule(hour, minute, tz)
 
     @staticmethod
     def cron(expression: str, tz: Zone | None = None) -> "CronSchedule":
-        """A schedule that follows a cron expression. `tz` is an IANA name, and defaults to this machine's zone."""
+        """A schedule that follows a cron expression.
+
+        `tz` is an IANA name. It defaults to Django's TIME_ZONE in a Django project, or else to this machine's zone.
+        """
         return CronSchedule(expression, tz)
 
 
@@ -85,7 +91,14 @@ class CalendarSchedule(Schedule):
     def __init__(self, fields: str, tz: Zone | None) -> None:
         self.fields = fields
         name = tz.key if isinstance(tz, ZoneInfo) else "UTC" if tz == UTC else tz
-        self.zone = local_zone() if tz is None else load_zone(cast(str, name))  # which refuses anything else
+        self._zone = local_zone() if tz is None else load_zone(cast(str, name))  # which refuses anything else
+        self._is_zone_named = tz is not None
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The zone of the wall-clock times."""
+        # Not settled when the schedule is built, since Django may be set up later.
+        return self._zone if self._is_zone_named else django_zone() or self._zone
 
     @abstractmethod
     def window_start(self, now: datetime) -> datetime:

@@ -1,6 +1,8 @@
 """Time zones, from the bundled tzdata: every pod must agree on them, whatever its image holds."""
 
 import difflib
+import os
+import sys
 from functools import cache
 from importlib import resources
 from zoneinfo import ZoneInfo
@@ -14,6 +16,17 @@ def load_zone(name: str) -> ZoneInfo:
     if name not in _names():
         raise ArgumentError(f"unknown time zone {name[:60]!r}: {_advice(name[:60])}")
     return _read(name)
+
+
+def django_zone() -> ZoneInfo | None:
+    """The TIME_ZONE of this process's Django project, if it has one.
+
+    Django makes that the zone of the process, but only once something has read its settings.
+    """
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    if settings is None or not (settings.configured or os.environ.get("DJANGO_SETTINGS_MODULE")):
+        return None
+    return load_zone(settings.TIME_ZONE) if settings.TIME_ZONE else None
 
 
 def local_zone() -> ZoneInfo:

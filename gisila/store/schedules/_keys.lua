@@ -7,6 +7,7 @@ local ENTRIES = 'beat:entries'     -- hash: id -> a resource's definition (JSON,
 local NEXT_RUNS = 'beat:next'      -- sorted set: id by when it is next due
 local OUTCOMES = 'beat:outcomes'   -- hash: id -> the run that finished last (JSON)
 local HISTORIES = 'beat:history'   -- hash: id -> recent runs, newest first (JSON lines)
+local SCHEDULE_ERRORS = 'beat:errors' -- hash: id -> why the beat cannot evaluate or send it
 local PAUSED_SCHEDULES = 'beat:paused' -- set of ids
 local CHANGED = 'beat:changed'     -- sorted set: id by the stamp of its last change, for those who show status
 local EDITED = 'beat:edited'       -- sorted set: id by the stamp of a recent change that a beat did not make

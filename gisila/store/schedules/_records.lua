@@ -58,7 +58,9 @@ end
 
 -- A pause stays: a schedule that someone has stopped must not start because a sync replaced it.
 local function remove_record(id)
-  for _, hash in ipairs({RECORDS, POSITIONS, ENTRIES, OUTCOMES, HISTORIES}) do call('HDEL', prefix .. hash, id) end
+  for _, hash in ipairs({RECORDS, POSITIONS, ENTRIES, OUTCOMES, HISTORIES, SCHEDULE_ERRORS}) do
+    call('HDEL', prefix .. hash, id)
+  end
   for _, index in ipairs({NEXT_RUNS, CHANGED}) do call('ZREM', prefix .. index, id) end
   announce_edit(id)
 end

@@ -12,6 +12,7 @@ from gisila.schedules.entry import ConcurrencyPolicy
 from gisila.store.request import Argument, Op, Script
 from gisila.store.schedules.schedules import batches, parse_time, read_clock, schedule_ids
 from gisila.store.schedules.state import Scope, Summary
+from gisila.terminal import hide_passwords
 from gisila.times import to_iso
 
 _FIRE = Script("schedules/fire")
@@ -19,7 +20,9 @@ _LAST_RUN = Script("schedules/last_run")
 _LOCK = Script("schedules/lock")
 _UPDATES = Script("schedules/updates")
 _REGISTER = Script("schedules/register")
+_SET_ERROR = Script("schedules/set_error")
 _UNREGISTER = Script("schedules/unregister")
+_LONGEST_ERROR = 300
 
 NotFiredReason = Literal["stale", "waiting", "skipped"]
 
@@ -102,6 +105,12 @@ def register_entries(summaries: Mapping[str, Summary], *, forget_cursors: bool, 
 def unregister_others(keep: Container[str]) -> Op[None]:
     for batch in batches([name for name in (yield from schedule_ids("code")) if name not in keep]):
         yield _UNREGISTER(*batch)
+
+
+def set_error(schedule_id: str, error: Exception | None) -> Op[None]:
+    """Records why the beat cannot evaluate or send a schedule. None says that it can again."""
+    text = "" if error is None else hide_passwords(f"{type(error).__name__}: {error}")
+    yield _SET_ERROR(schedule_id, text[:_LONGEST_ERROR].encode(errors="backslashreplace"))
 
 
 def read_updates(scope: Scope, since: int | None, unrouted: Iterable[str]) -> Op[Updates]:

@@ -42,10 +42,10 @@ function queries.upcoming(time, limit)
   return reply
 end
 
--- Reply: the next cursor, and the ids of schedules whose last run failed
+-- Reply: the next cursor, and the ids of schedules whose last run failed or that have an error
 function queries.failing(cursor)
   local next_cursor, outcomes = unpack(call('HSCAN', prefix .. OUTCOMES, cursor, 'COUNT', 2000))
-  local ids = {}
+  local ids = cursor == '0' and call('HKEYS', prefix .. SCHEDULE_ERRORS) or {}
   for i = 1, #outcomes, 2 do
     if string.find(outcomes[i + 1], '"state":"failure"', 1, true) then ids[#ids + 1] = outcomes[i] end
   end

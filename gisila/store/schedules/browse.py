@@ -28,7 +28,7 @@ def due_schedules(until_ms: int) -> Op[list[str]]:
 
 
 def failing_schedules() -> Op[list[str]]:
-    """The ids of those whose last run failed."""
+    """The ids of those whose last run failed, or that the beat cannot evaluate or send."""
     cursor, ids = b"0", set[bytes]()
     while True:
         cursor, found = yield _BROWSE("failing", cursor)

@@ -1,6 +1,6 @@
 -- ARGV: 'status' or 'beat', ids...
--- Reply: whether resources are suspended, then one list each of the ids' records, last runs, next runs and pauses,
---        and of their outcomes and histories (for status) or positions and definitions (for a beat)
+-- Reply: whether resources are suspended, then one list each of the ids' records, last runs, next runs, pauses and
+--        errors, and of their outcomes and histories (for status) or positions and definitions (for a beat)
 --        A beat's lists may end early: definitions can be large.
 --include schedules/_keys
 local for_beat = ARGV[2] == 'beat'
@@ -22,6 +22,7 @@ return {
   each('HMGET', LAST_RUNS),
   each('ZMSCORE', NEXT_RUNS),
   each('SMISMEMBER', PAUSED_SCHEDULES),
+  each('HMGET', SCHEDULE_ERRORS),
   each('HMGET', for_beat and POSITIONS or OUTCOMES),
   each('HMGET', for_beat and ENTRIES or HISTORIES),
 }

@@ -62,6 +62,7 @@ class Row(NamedTuple):
     due: int | None
     paused: bool
     suspended: bool
+    error: str | None
     details: tuple[Any, Any]  # the last two lists of read.lua
 
 
@@ -140,14 +141,15 @@ def read_rows(ids: Sequence[str], purpose: Literal["status", "beat"]) -> Op[list
 def _read_first_rows(ids: Sequence[str], purpose: str) -> Op[list[Row | None]]:
     rows: list[Row | None] = []
     all_suspended, *columns = yield _READ(purpose, *ids)
-    for schedule_id, text, last_run, due, paused, first, second in zip(ids, *columns, strict=False):
+    for schedule_id, text, last_run, due, paused, error, first, second in zip(ids, *columns, strict=False):
         if text is None:
             rows.append(None)
             continue
         record = decode_record(text)
         suspended = record.summary.suspend or bool(all_suspended and record.uid)
         due = None if due is None else int(float(due))
-        rows.append(Row(schedule_id, record, parse_time(last_run), due, bool(paused), suspended, (first, second)))
+        error, details = error and error.decode(), (first, second)
+        rows.append(Row(schedule_id, record, parse_time(last_run), due, bool(paused), suspended, error, details))
     return rows
 
 
@@ -182,6 +184,7 @@ def _state_of(row: Row) -> ScheduleState:
         paused=row.paused,
         suspended=row.suspended,
         waiting_for_route=record.waiting,
+        error=row.error,
         trigger=record.trigger,
         pending_triggers=tuple(trigger.task_id for trigger in record.pending),
         last_outcome=HistoryEntry.decode(outcome) if outcome else None,

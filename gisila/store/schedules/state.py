@@ -92,6 +92,7 @@ class ScheduleState:
     paused: bool
     suspended: bool  # by its own definition, or with the whole queue
     waiting_for_route: bool  # a run is due, and no worker has published its task
+    error: str | None  # why the beat cannot evaluate or send it
     trigger: str | None  # the last value of the annotation that was accepted
     pending_triggers: tuple[str, ...]  # ids of triggered runs that no beat has enqueued yet
     last_outcome: HistoryEntry | None
