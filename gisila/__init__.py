@@ -18,7 +18,7 @@ _MODULES = {
         "RedisBeatStateStore",
     ),
     "workflows.canvas": ("Signature", "Workflow", "chain", "chord", "group"),
-    "tasks.context": ("TaskContext",),
+    "tasks.context": ("Progress", "TaskContext"),
     "schedules.entry": ("BeatEntry",),
     "errors": (
         "ArgumentError",
@@ -71,6 +71,7 @@ if TYPE_CHECKING:
     from gisila.schedules.schedule import IntervalSchedule as IntervalSchedule
     from gisila.schedules.schedule import Schedule as Schedule
     from gisila.taskref import TaskRef as TaskRef
+    from gisila.tasks.context import Progress as Progress
     from gisila.tasks.context import TaskContext as TaskContext
     from gisila.tasks.definition import Task as Task
     from gisila.tasks.hooks import TaskCall as TaskCall

@@ -13,6 +13,8 @@ from gisila.protocol.ids import may_be_unsent
 from gisila.protocol.message import Failure, Result, State, decode_result
 from gisila.store import Op
 from gisila.store.tasks import control, results
+from gisila.store.workers.progress import read_progress
+from gisila.tasks.context import Progress, awaiting
 from gisila.tasks.serialization import Misfit
 from gisila.times import Duration, to_seconds
 
@@ -40,13 +42,15 @@ class AsyncResult(Generic[R]):
     async def get(self, timeout: Duration | None = None) -> R:
         """Waits for the result. Raises TaskFailed, TaskRevoked, ResultExpired or ResultTimeout."""
         inbox = self._client.connection.inboxes.get(asyncio.get_running_loop())
-        result = self._decode(await inbox.wait(self.id, self._seconds(timeout), self._may_be_unsent), timeout)
+        with awaiting(self.id):
+            result = self._decode(await inbox.wait(self.id, self._seconds(timeout), self._may_be_unsent), timeout)
         return await self.get(timeout) if result.holder else self._unpack(result)
 
     def get_sync(self, timeout: Duration | None = None) -> R:
         """The blocking form of `get`."""
         waiting = results.wait_for_result(self.id, self._seconds(timeout), self._may_be_unsent)
-        result = self._decode(self._client.store.run_sync(waiting), timeout)
+        with awaiting(self.id):
+            result = self._decode(self._client.store.run_sync(waiting), timeout)
         return self.get_sync(timeout) if result.holder else self._unpack(result)
 
     async def state(self) -> State:
@@ -56,6 +60,14 @@ class AsyncResult(Generic[R]):
     def state_sync(self) -> State:
         """The blocking form of `state`."""
         return self._client.store.run_sync(results.inspect_task(self.id, with_payload=False)).state
+
+    async def progress(self) -> Progress | None:
+        """Returns what the handler last gave to `ctx.progress`, or None unless it is running and has reported."""
+        return await self._client.store.run(read_progress(self.id))
+
+    def progress_sync(self) -> Progress | None:
+        """The blocking form of `progress`."""
+        return self._client.store.run_sync(read_progress(self.id))
 
     async def revoke(self, *, terminate: bool = False) -> bool:
         """Revokes the task: a waiting one will not run, and a running one sees `ctx.is_revoked`.

@@ -1,6 +1,7 @@
 -- Removes one batch of what has expired. It writes nothing when nothing is due.
 -- Reply: 1 if there is more
 --include tasks/_dead
+--include tasks/_expiry
 --include tasks/_staging
 --include workers/_routes
 --include workers/_workers
@@ -65,6 +66,7 @@ for i = 1, #staging, 2 do
   end
 end
 
+has_more = end_expired() or has_more
 has_more = tidy_notices() or has_more
 
 local queues = call('ZRANGEBYSCORE', prefix .. QUEUES, '-inf', now(), 'LIMIT', 0, 1000)

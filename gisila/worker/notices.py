@@ -138,13 +138,16 @@ class Notices:
     async def _deliver(self, number: int, notice: Notice) -> None:
         running, finished = self._running, self._finished  # those of this lease, which a hook may outlast
         try:
-            await self._app.hooks.notify_finished(self._outcome_of(notice))
+            await self._notify(self._outcome_of(notice))
         finally:  # if the end of the lease cancelled it, nothing reports `finished` any more
             del running[number]
             finished.append(number)
             self._changed.set()
             self._has_delivered = True
             self._pay(NOTICE_WEIGHT + len(notice.value))
+
+    async def _notify(self, outcome: TaskOutcome) -> None:
+        await self._app.hooks.notify_finished(outcome)
 
     def _outcome_of(self, notice: Notice) -> TaskOutcome:
         result = None

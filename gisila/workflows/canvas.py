@@ -5,6 +5,8 @@ from collections.abc import Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict, Unpack
 
+import msgspec
+
 from gisila.client.base import Client
 from gisila.client.calls import Call, require_loop
 from gisila.client.hooks import before_send
@@ -13,6 +15,7 @@ from gisila.client.outbox import Submission
 from gisila.errors import ArgumentError
 from gisila.monitoring.tracing import add_trace_context
 from gisila.protocol.ids import new_task_id
+from gisila.protocol.message import TaskFailure
 from gisila.protocol.transitions import Destination, Errback
 from gisila.protocol.workflow import Fork, Nodes, Step, as_errback, messages_of, walk, with_errback
 from gisila.store.tasks.enqueue import MAX_BATCH_RUNS, fits_one_batch
@@ -112,7 +115,9 @@ class Signature(Workflow):
     def as_errback(self, client: Client) -> Errback:
         if self.client is not client:
             raise ArgumentError(f"the errback {self.task} must belong to the same app as the task that it is for")
-        return as_errback(_check_errback(self)._step(after_result=True))
+        step = _check_errback(self)._step(after_result=True)
+        _check_takes_failure(client, step)
+        return as_errback(step)
 
     def _nodes(self, clients: "_Clients", after_result: bool, depth: int) -> list[Step | Fork]:
         clients.add(self.client)
@@ -188,6 +193,18 @@ def _check_errback(errback: Signature) -> Signature:
     if errback.errbacks:
         raise ArgumentError(f"{errback.task} is an errback, so it cannot have one of its own")
     return errback
+
+
+def _check_takes_failure(client: Client, step: Step) -> None:
+    """Otherwise the mistake would show only when the errback is needed."""
+    task = client.lookup(step.task)
+    if task and not step.immutable and not task.parameters.takes_only_context:
+        codec = task.parameters.codecs_for(step.positional + 1, *step.keywords)[0]
+        try:
+            codec.restore(msgspec.to_builtins(TaskFailure(step.id, step.task, "Exception", "an example", "Traceback")))
+        except ArgumentError:
+            advice = "annotate it as TaskFailure, or make the errback immutable"
+            raise ArgumentError(f"{codec.label} gets the failure: {advice}") from None
 
 
 def chain(*steps: Workflow | Iterable[Workflow]) -> Workflow:

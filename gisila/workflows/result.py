@@ -60,6 +60,12 @@ class EmptyResult(WorkflowResult):
     def state_sync(self) -> State:
         return State.SUCCESS
 
+    async def progress(self) -> None:
+        return None
+
+    def progress_sync(self) -> None:
+        return None
+
     async def revoke(self, *, terminate: bool = False) -> bool:
         return False
 

@@ -22,7 +22,8 @@ from gisila.store import health
 from gisila.store.history.samples import take_samples
 from gisila.store.schedules import mirror as schedules_mirror
 from gisila.store.schedules import schedules
-from gisila.store.tasks import control, results
+from gisila.store.schedules.beat import set_error
+from gisila.store.tasks import control, notices, results
 from gisila.store.tasks.demand import read_demand
 from gisila.store.tasks.enqueue import CANNOT_WAIT, Delivery, Origin, StagedDelivery
 from gisila.times import to_epoch_ms
@@ -94,6 +95,7 @@ async def _add_schedules(app):
     for beat in (code_beat(app), MirroredBeat(app.store, id="mirrored")):
         await beat.tick()
     await run(schedules.pause_schedule("resource/paused", True))
+    await run(set_error("resource/paused", ValueError("it cannot be evaluated")))
     await run(schedules_mirror.remove_schedule("removed", "removed", 1))
     return await run(schedules.trigger_schedule("resource/nightly"))
 
@@ -113,8 +115,13 @@ async def _send_while_full(app, client):
 async def _abandon_work(app):
     """A worker dies with two tasks, and a producer in the middle of a large workflow."""
     handles = {name: await app.send("describe", queue="abandoned") for name in ("claimed", "revoked")}
-    Claimer(app.store, ["abandoned"]).take(2)
-    await handles["revoked"].revoke()
+    claimer = Claimer(app.store, ["abandoned"])
+    claimer.take(2)
+    await handles["revoked"].revoke(terminate=True)
+    await app.store.run(notices.listen(["describe"], is_worker=True))
+    for _ in range(2):
+        await (await app.send("describe", headers={"job": 1})).revoke()
+    await app.store.run(notices.take(claimer.id, 0, 1, ["describe"], []))
     await app.store.run(alone(next(StagedDelivery([outgoing([0, 0], "default", "add", WAITS)]).send())))
     return handles
 
@@ -150,6 +157,7 @@ async def _fill(app, client):
     options = {"headers": {"tenant": "é"}, "dedupe_key": "key", "expires": timedelta(days=7)}
     handles |= {
         "ready": await app.send("describe", [2**60, 0.1], {"empty": []}, **options),
+        "with errback": await app.send("add", [6, 7], on_error=app.sig("describe")),
         "delayed": await app.send("add", [3, 4], countdown=3600),
         "expired": await app.send("add", [0, 0], expires=60),
         "stale": await app.send("add", [0, 0]),

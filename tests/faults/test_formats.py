@@ -118,6 +118,7 @@ async def test_stored_work_is_finished_and_the_format_stays(app, client, version
     }
     if version != "1":
         expected |= {"urgent": 11, "long result": "x" * 100 + "y", "group ahead": [4, 5]}
+        expected["with errback"] = 13
         expected["shared input"] = ["x" * 200 + "y"]
         expected["large result"] = "x" * 8100 + "y" * 100
         expected["duplicate"] = expected["ready"]

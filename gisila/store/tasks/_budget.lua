@@ -8,7 +8,7 @@
 --   from 3    handlers wait to send
 --   from 4    those tasks are held back even if nothing else can start
 -- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; tight;
--- workflows, the bytes of the results that they keep; notices, their bytes; and dropped_notices.
+-- workflows, the bytes of the results that they keep; notices, their bytes; dropped_notices; and expiry_cursor.
 local LEAST_ALLOWANCE = 96 * 1024
 local debt, known_allowance = 0, nil
 local spares_results -- a caller needs some that would have gone

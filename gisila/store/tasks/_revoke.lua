@@ -3,11 +3,26 @@
 --include tasks/_outcome
 --include tasks/_lanes
 -- No worker will meet this task, so the event is written here, if anyone writes events.
-local function end_unclaimed(task)
+local function end_unclaimed(task, error)
+  error = error or REVOKED_ERROR
   if call('EXISTS', prefix .. EVENTS) == 1 then
-    emit_about('task_revoked', task.id, task.header.task, task.header.q, 'Revoked: ' .. REVOKED_ERROR.message)
+    emit_about('task_revoked', task.id, task.header.task, task.header.q, error.type .. ': ' .. error.message)
   end
-  end_as_revoked(task, REVOKED_ERROR, DAY)
+  end_as_revoked(task, error, DAY)
+end
+
+-- Ends a task, and takes it out of where it waits.
+local function end_waiting(task, error)
+  local header, state = task.header, task.header.s
+  end_unclaimed(task, error)
+  if state == IS_DELAYED then
+    call('ZREM', prefix .. DELAYED .. header.q, task.id)
+    grow(-DELAY_BYTES)
+  elseif state == IS_READY or state == IS_URGENT or state == IS_HELD then
+    local lane = lane_of(state, header.q, header.task)
+    set_stale(lane, stale_in(lane) + 1)
+    drop_if_empty(lane)
+  end
 end
 
 -- Ends a task that waits, or marks a claimed one for its worker. Gives false if there is no such unfinished task.
@@ -24,15 +39,6 @@ local function revoke(id, terminates)
     wake('heartbeat:' .. worker)
     return true
   end
-  local state = header.s
-  end_unclaimed(task)
-  if state == IS_DELAYED then
-    call('ZREM', prefix .. DELAYED .. header.q, task.id)
-    grow(-DELAY_BYTES)
-  elseif state == IS_READY or state == IS_URGENT or state == IS_HELD then
-    local lane = lane_of(state, header.q, header.task)
-    set_stale(lane, stale_in(lane) + 1)
-    drop_if_empty(lane)
-  end
+  end_waiting(task)
   return true
 end
