@@ -25,6 +25,7 @@ from gisila.monitoring.probes import serve_probes
 from gisila.protocol.termination_log import naming_worker
 from gisila.worker import Worker, forks
 from gisila.worker.exits import run_to_end
+from gisila.worker.memory import collector
 from gisila.worker.settings import QueueOrder
 from gisila.worker.worker import WorkerWedged
 
@@ -111,6 +112,7 @@ def command(
     log.info("%s; taking from %s in %s on %s", tasks, queues, store.namespace, store.endpoint)
     parents.find_parent = lambda: worker.session.executor.backpressure.find_parent() if worker.session else None
     gc.freeze()  # what the imports made never needs scanning again
+    collector.is_on = True
     _keep_freed_memory()
     probes = serve_probes(
         http_port,

@@ -12,15 +12,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gisila.client.base import Client
-from gisila.errors import ArgumentError, retry_request_in
+from gisila.errors import ArgumentError
 from gisila.monitoring import tracing
 from gisila.protocol.message import Failure
 from gisila.tasks.context import TaskContext
 from gisila.tasks.definition import Task
 from gisila.tasks.hooks import Around
+from gisila.tasks.retries import retry_request_in
 from gisila.tasks.serialization import Codec, Misfit
 from gisila.worker import forks
 from gisila.worker.exits import SubtaskExit
+from gisila.worker.memory import collector
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 16_000
@@ -141,6 +143,7 @@ class Handler:
             outcome = outcome._replace(wants_retry=True, countdown=request.countdown)
             self.release(request)
         self.release(error)
+        collector.collect_if_grown()
         return outcome
 
     def release(self, error: BaseException) -> None:

@@ -74,4 +74,4 @@ class Run(TaskContext):
     def cancel_coroutine(self) -> None:
         if self.coroutine:
             # After its first step: an asyncio task that is cancelled before that never reports its end.
-            self.coroutine.get_loop().call_soon(self.coroutine.cancel)
+            self.coroutine.get_loop().call_soon_threadsafe(self.coroutine.cancel)

@@ -100,6 +100,17 @@ def test_a_failure_frees_what_its_handler_held(app, folder, redis_url, namespace
     assert max(sizes) - sizes[0] < 60_000_000
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("place", ["loop", "child"])
+def test_the_cycles_that_handlers_leave_are_collected(app, folder, redis_url, namespace, place):
+    with WorkerProcess(folder, "unruly_app:app", redis_url, namespace, "--concurrency", "1"):
+        sizes = [app.send_sync(f"resident.{place}").get_sync(60)]
+        for _ in range(16):
+            app.send_sync(f"hold_in_a_cycle.{place}").get_sync(15)
+            sizes.append(app.send_sync(f"resident.{place}").get_sync(15))
+    assert max(sizes) - sizes[0] < 220_000_000
+
+
 @pytest.mark.parametrize("when", ["{patch}", "app.on_startup(lambda: {patch})"])
 def test_a_worker_refuses_threads_that_gevent_has_patched(tmp_path, redis_url, namespace, when):
     lines = ["from gevent import monkey", "from gisila import GisilaQueue", "app = GisilaQueue.from_env()"]

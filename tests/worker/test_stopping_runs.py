@@ -3,10 +3,11 @@
 import asyncio
 import functools
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from gisila import TaskFailed, TaskRevoked
+from gisila import Beat, Schedule, TaskFailed, TaskRevoked
 from testbed.waiting import eventually
 from tests.support.workers import running
 
@@ -140,3 +141,26 @@ async def test_a_handler_past_its_limit_holds_its_dedupe_key_until_it_ends(app, 
         assert second.is_duplicate
         with pytest.raises(TaskFailed, match="TimeLimitExceeded"):
             await first.get(10)
+
+
+async def test_forbid_skips_slots_while_a_thread_is_past_its_limit(app):
+    release, contexts = threading.Event(), []
+    app.task("t", lambda ctx: contexts.append(ctx) or release.wait(20), time_limit=0.05)
+    later = app.task("later", lambda: 1)
+    beat, start = Beat(app), datetime.now(UTC)
+    beat.schedule("often", "t", Schedule.every(2), concurrency_policy="Forbid")
+
+    async def fire(slot):
+        await beat.tick(start + timedelta(seconds=2 * slot))
+        await (await later.delay()).get(10)  # the worker has taken whatever was fired
+
+    async with running(app):
+        for slot in range(5):
+            await fire(slot)
+            await eventually(lambda: all(ctx.is_abandoned for ctx in contexts))
+        release.set()
+        assert len(contexts) == 1
+        with pytest.raises(TaskFailed, match="TimeLimitExceeded"):
+            await app.result(contexts[0].id).get(10)
+        await fire(5)
+    assert len(contexts) == 2

@@ -124,6 +124,13 @@ def hold_and_raise(how):
     raise ExceptionGroup("all failed", [kept]) if how == "group" else kept
 
 
+@everywhere
+def hold_in_a_cycle():
+    cycle = [b"x" * 20_000_000]
+    cycle.append(cycle)
+    time.sleep(0.1)
+
+
 @app.task("hold_and_retry", max_retries=1)
 async def hold_and_retry(ctx):
     ballast = b"x" * 20_000_000

@@ -2,17 +2,16 @@
 
 import asyncio
 import contextvars
+import gc
 import importlib
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Sequence
 from contextlib import AsyncExitStack, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from gisila.client import parents
@@ -24,6 +23,7 @@ from gisila.tasks.context import TaskContext
 from gisila.worker import forks
 from gisila.worker.exits import run_to_end
 from gisila.worker.handler import Handler, Outcome, RunFailure, failure_of
+from gisila.worker.memory import collector, resident_bytes
 
 _REPORT_SECONDS = 0.2
 
@@ -152,11 +152,14 @@ def serve(
         except Exception as error:
             jobs.send(RunFailure(failure_of(error)))
             return
+        gc.freeze()  # what the imports made never needs scanning again
+        collector.is_on = True
         jobs.send(None)
         with suppress(EOFError):
             while True:
                 outcome = contextvars.copy_context().run(_run, app, jobs.recv(), worker, runner.get_loop())
-                worker.end(Ended(outcome, _resident_bytes() if measures_memory else 0))
+                collector.collect_if_grown()
+                worker.end(Ended(outcome, resident_bytes() if measures_memory else 0))
         runner.run(lifetime.aclose())
 
 
@@ -186,12 +189,3 @@ def _run(app: Client, job: Job, worker: _WorkerLink, loop: asyncio.AbstractEvent
     running_task.set(context)
     args, kwargs = definition.parameters.restore(message.args, message.kwargs)
     return Handler(app, definition).run_blocking(context, args, kwargs, wait)
-
-
-def _resident_bytes() -> int:
-    with suppress(OSError):
-        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-    import resource
-
-    # Without /proc, only the peak is known.
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

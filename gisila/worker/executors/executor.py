@@ -12,9 +12,10 @@ from gisila.logs import running_task
 from gisila.protocol.message import Failure
 from gisila.worker.backpressure import Backpressure
 from gisila.worker.completer import Completer
-from gisila.worker.executors.thread import Threads
+from gisila.worker.executors.thread import Threads, in_own_thread
 from gisila.worker.forks import await_in_own_process
 from gisila.worker.handler import Outcome, RunFailure, failure_of
+from gisila.worker.memory import collector
 from gisila.worker.retry import will_retry
 from gisila.worker.run import TERMINATED, Run
 from gisila.worker.settings import WorkerSettings
@@ -71,13 +72,14 @@ class Executor:
             self._loop.call_soon_threadsafe(run.terminate)
 
     def tick(self) -> None:
+        collector.collect_if_grown()
         if self._children:
             self._children.dismiss_idle()
 
     async def close(self) -> None:
         self._threads.close()
         if self._children:
-            await asyncio.to_thread(self._children.close)
+            await in_own_thread(self._children.close)
 
     async def _in_loop(self, run: Run) -> None:
         running_task.set(run)

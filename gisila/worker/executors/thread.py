@@ -34,6 +34,33 @@ def why_threads_cannot_run() -> str | None:
     )
 
 
+def _start_thread(target: Callable[[], None], name: str) -> None:
+    if why_threads_cannot_run():  # a handler has just patched them, and the worker still has to drain
+        _start_real_thread(target, ())
+    else:
+        threading.Thread(target=target, name=name, daemon=True).start()
+
+
+async def in_own_thread(function: Callable[[], object]) -> None:
+    """For the worker's own blocking calls. `asyncio.to_thread` would queue them behind those of handlers."""
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
+    errors: list[Exception] = []
+
+    def call() -> None:
+        try:
+            function()
+        except Exception as error:
+            errors.append(error)
+        with suppress(RuntimeError):  # the loop has ended
+            loop.call_soon_threadsafe(ended.set)
+
+    _start_thread(call, "gisila-call")
+    await ended.wait()
+    if errors:
+        raise errors[0]
+
+
 class Threads(Generic[Job, Result]):
     def __init__(self, on_end: Callable[[Job, Result], None]) -> None:
         self._on_end = on_end
@@ -47,10 +74,7 @@ class Threads(Generic[Job, Result]):
         self._busy += 1
         if self._busy > self._count:
             self._count += 1
-            if why_threads_cannot_run():  # a handler has just patched them, and the worker still has to drain
-                _start_real_thread(self._serve, ())
-            else:
-                threading.Thread(target=self._serve, name=f"gisila-handler-{self._count}", daemon=True).start()
+            _start_thread(self._serve, f"gisila-handler-{self._count}")
         self._jobs.put((contextvars.copy_context(), work, job))
 
     def close(self) -> None:
