@@ -60,7 +60,7 @@ class _InlineBridge(InlineBridge):
         self._loop = LoopThread("gisila-inline-handlers")
 
     async def call_blocking(self, function: Callable[[], T]) -> T:
-        return await sync_to_async(function)()
+        return await sync_to_async(lambda: function())()  # noqa: PLW0108 - it may be an async hook
 
     call_lifetime_hook = call_is_due = call_blocking  # type: ignore[assignment]
 

@@ -87,10 +87,15 @@ async def _run_in_process(command: str, arguments: Sequence[str]) -> None:
     output = asyncio.gather(_log_lines(supervisor.stdout, logging.INFO), _log_lines(supervisor.stderr, logging.WARNING))
     try:
         _, last_error = await asyncio.shield(output)
+    except BaseException:
+        if not supervisor.stdin.is_closing():
+            supervisor.stdin.write(b"stop")  # closing is not enough while a handler's fork holds a copy of the pipe
+        raise
     finally:
-        supervisor.stdin.write_eof()  # if the task was cancelled, this kills the command
-        code = await supervisor.wait()
-        supervisor.stdin.close()
+        try:
+            code = await supervisor.wait()
+        finally:
+            supervisor.stdin.close()
     if code:
         raise CommandFailed(f"{command} exited with code {code}" + (f": {last_error}" if last_error else ""))
 

@@ -1,4 +1,4 @@
-"""Runs the program in its arguments, and kills it once standard input closes.
+"""Runs the program in its arguments, and kills it once standard input has data or closes.
 
 The worker holds the other end of that pipe, so the program ends even if the worker is killed. This file runs as a
 script, in a process group of its own, and imports only the standard library.
@@ -25,11 +25,11 @@ def main() -> None:
         except (ProcessLookupError, PermissionError):
             return
 
-    def kill_when_input_closes() -> None:
+    def kill_on_input() -> None:
         os.read(0, 1)
         kill()
 
-    threading.Thread(target=kill_when_input_closes, daemon=True).start()
+    threading.Thread(target=kill_on_input, daemon=True).start()
     code = program.wait()
     kill()  # what it has left running would keep the output open
     sys.exit(code if code >= 0 else 128 - code)  # as a shell reports a signal
