@@ -9,7 +9,7 @@ from contextlib import suppress
 
 _LEAST_GROWTH = 64 << 20
 _CHECK_SECONDS = 0.02
-_PAUSE_FACTOR = 50  # so that collections take at most 2% of the time
+_PAUSE_FACTOR = 50  # so that collections which free little take at most 2% of the time
 
 
 def resident_bytes() -> int:
@@ -40,8 +40,9 @@ class _Collector:
         if size - self._lowest > max(_LEAST_GROWTH, self._lowest / 4):
             started = time.thread_time()
             gc.collect()
-            self._next_at += (time.thread_time() - started) * _PAUSE_FACTOR
             self._lowest = resident_bytes()
+            if size - self._lowest < _LEAST_GROWTH / 4:
+                self._next_at += (time.thread_time() - started) * _PAUSE_FACTOR
 
 
 collector = _Collector()
