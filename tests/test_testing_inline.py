@@ -107,7 +107,8 @@ def test_a_failure_with_no_exception_is_raised_too(harness):
         app.send_sync("missing")
 
 
-def test_calls_nest_but_not_for_ever(harness):
+def test_calls_nest_but_not_for_ever(harness, monkeypatch):
+    monkeypatch.setattr("gisila.testing.inline.MAX_NESTING", 4)
     assert [each.get_sync(0) for each in count_down.delay_many_sync([(2,), (3,)])] == [2, 3]
     with pytest.raises(RecursionError, match="plain Harness"):
         count_down.delay_sync(-1)

@@ -60,7 +60,7 @@ class _InlineBridge(InlineBridge):
         self._loop = LoopThread("gisila-inline-handlers")
 
     async def call_blocking(self, function: Callable[[], T]) -> T:
-        return await sync_to_async(lambda: function())()  # noqa: PLW0108 - it may be an async hook
+        return await sync_to_async(lambda: function())()  # it would refuse an async hook itself
 
     call_lifetime_hook = call_is_due = call_blocking  # type: ignore[assignment]
 

@@ -20,6 +20,8 @@ from gisila.times import Duration, from_epoch_ms, to_epoch_ms, to_milliseconds
 from gisila.worker import Worker
 from gisila.worker.rate_limits import RateLimiter
 
+_Wait = Callable[[Coroutine[Any, Any, Any]], Any]
+
 
 class Harness:
     """While it is open, the app uses an empty embedded store, whatever Redis it was given.
@@ -48,7 +50,7 @@ class Harness:
         self._is_inline = inline
         self._inline: Inline | None = None
         self._stack = AsyncExitStack()
-        self._wait: Callable[[Coroutine[Any, Any, Any]], Any] | None = None  # for the blocking forms
+        self._wait: _Wait | None = None  # for the blocking forms
         self._blocking = ExitStack()
         self._limits: RateLimiter | None = None
         self._events: list[Event] = []
@@ -103,6 +105,7 @@ class Harness:
 
     def __enter__(self) -> Self:
         self.app.hooks.load()  # outside any loop, where Django's set-up may use the ORM
+        wait: _Wait
         with ExitStack() as stack:
             if self._is_inline:
                 wait = stack.enter_context(self._inline_bridge()).wait

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from functools import partial
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from gisila.tasks.bridge import InlineBridge, settle
 from gisila.worker.handler import Wait, await_it
@@ -61,7 +61,7 @@ class BlockingCaller(Caller):
         self.raise_error()
         return work.result()
 
-    def _wait(self, awaitable: Awaitable[T]) -> T:
+    def _wait(self, awaitable: Awaitable[Any]) -> Any:
         return self._bridge.wait(await_it(awaitable))
 
     def _start(self, job: Job[None], is_async: bool) -> None:
@@ -79,7 +79,7 @@ class AsyncCaller(Caller):
         self.raise_error()
         return result
 
-    def _wait(self, awaitable: Awaitable[T]) -> T:
+    def _wait(self, awaitable: Awaitable[Any]) -> Any:
         return asyncio.run_coroutine_threadsafe(await_it(awaitable), self._loop).result()
 
     def _start(self, job: Job[None], is_async: bool) -> None:

@@ -260,6 +260,9 @@ class _Session(Session):
             await self.hand_back()
         await self._turn.take()
 
+    async def _announce(self, kind: str, worker_id: str) -> None:
+        """A test's events should not tell of a worker for each call."""
+
     def _on_beat(self, error: object) -> None:
         """The lease cannot be lost, and no handler runs in this loop."""
 

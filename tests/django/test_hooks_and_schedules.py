@@ -45,11 +45,10 @@ def in_child():
 BEAT = """
 from gisila import Beat, Schedule
 from mysite.queue import app
+from orders.models import Note
 
 class WhenNoted(Schedule):
     def is_due(self, last, now):
-        from orders.models import Note
-
         return last is None and Note.objects.exists()
 
 beat = Beat(app, tick_interval=0.1)
@@ -61,6 +60,15 @@ from mysite.queue import app
 
 app.task("ping", lambda: None, queue="pings")
 """
+
+
+def test_a_beat_sets_django_up(tmp_path, app):
+    beat = BEAT.replace("from orders.models import Note", "").replace("Note.", "apps.get_model('orders.Note').")
+    write_project(tmp_path, {"mysite/beat.py": f"from django.apps import apps{beat}"})
+    query(tmp_path, "insert into orders_note (text) values ('go')")
+    with BeatProcess(tmp_path, app.store, "mysite.beat:beat") as process:
+        eventually_sync(lambda: "noted: enqueued" in process.log or "Traceback" in process.log, timeout=60)
+    assert "Traceback" not in process.log
 
 
 def test_plain_hooks_use_the_orm(tmp_path, app, redis_url):
