@@ -11,7 +11,6 @@ from gisila.errors import ArgumentError
 from gisila.protocol.message import LATEST_TIME
 from gisila.protocol.transitions import Errback
 from gisila.tasks.definition import check_max_retries, check_positive
-from gisila.tasks.definition import check_names as check_names
 from gisila.tasks.serialization import Codec
 from gisila.times import Duration, to_epoch_ms, to_milliseconds
 

@@ -15,7 +15,7 @@ from gisila.store import Op
 from gisila.store.tasks import control, results
 from gisila.store.workers.progress import read_progress
 from gisila.tasks.context import Progress, awaiting
-from gisila.tasks.serialization import Misfit
+from gisila.tasks.serialization import Misfit, without_marks
 from gisila.times import Duration, to_seconds
 
 R = TypeVar("R", covariant=True)
@@ -158,4 +158,4 @@ def restore_result(client: Client, task_name: str, plain: object) -> object:
     if task := client.lookup(task_name):
         with suppress(Misfit):  # the handler did not keep to its annotation
             return task.parameters.result.restore(plain)
-    return plain
+    return without_marks(plain)

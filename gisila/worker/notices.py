@@ -15,6 +15,7 @@ from gisila.store import Store
 from gisila.store.tasks import notices
 from gisila.store.tasks.notices import Notice
 from gisila.tasks.hooks import TaskOutcome
+from gisila.tasks.serialization import without_marks
 from gisila.times import from_epoch_ms
 from gisila.worker.completer import NOTICE_WEIGHT, Completer
 
@@ -40,7 +41,7 @@ class Notices:
         self._completer = completer
         self._most = min(concurrency, _MOST_AT_ONCE)
         self._wake_fetcher = wake
-        self._worker_id = ""
+        self._worker_id = ""  # empty unless the app had a hook when the lease began
         self._running: dict[int, asyncio.Task[None]] = {}
         self._finished: list[int] = []  # numbers that the store has yet to hear of
         self._has_delivered = False
@@ -72,7 +73,7 @@ class Notices:
 
     async def catch_up(self, *, everything: bool) -> bool:
         """Waits for the hooks of this worker's share of the outcomes, or of all. Gives whether any has run lately."""
-        if not self._app.hooks.finished:
+        if not self._worker_id:
             return False
         deadline = time.monotonic() + _LEAST_DRAIN_SECONDS
         self._enough = lambda: not everything and not self._completer.owed and time.monotonic() > deadline
@@ -152,9 +153,11 @@ class Notices:
     def _outcome_of(self, notice: Notice) -> TaskOutcome:
         result = None
         if not notice.error:
-            with suppress(Exception):  # the hook must hear of the outcome, if only as plain JSON
-                result = msgspec.json.decode(notice.value)
-                result = restore_result(self._app, notice.task, result)
+            plain = msgspec.json.decode(notice.value)
+            try:
+                result = restore_result(self._app, notice.task, plain)
+            except Exception:  # the hook must hear of the outcome, if only as plain JSON
+                result = without_marks(plain)
         error = error_of(notice.id, notice.state, notice.error) if notice.error else None
         return TaskOutcome(
             notice.id, notice.task, notice.state, result, error, notice.headers, from_epoch_ms(notice.at)
@@ -165,6 +168,6 @@ class Notices:
         self._check_pace()
 
     def _check_pace(self) -> None:
-        was_behind, self.is_behind = self.is_behind, self._completer.owed >= MOST_OWED
+        was_behind, self.is_behind = self.is_behind, bool(self._worker_id) and self._completer.owed >= MOST_OWED
         if was_behind and not self.is_behind:
             self._wake_fetcher()

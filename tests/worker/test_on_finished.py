@@ -48,10 +48,12 @@ async def assert_as_stored(app, outcomes, results):
     for outcome in outcomes:
         result = app.result(outcome.id)
         assert outcome.state == await result.state()
-        try:
+        if outcome.state == "success":
             assert (outcome.result, outcome.error) == (await result.get(0), None)
-        except TaskFailed as error:
-            assert (outcome.result, type(outcome.error), outcome.error.args) == (None, type(error), error.args)
+            continue
+        with pytest.raises(TaskFailed) as raised:
+            await result.get(0)
+        assert (outcome.result, type(outcome.error), outcome.error.args) == (None, raised.type, raised.value.args)
 
 
 async def test_each_way_to_end_is_heard_once_as_it_is_stored(app, outcomes, left_over):
@@ -205,6 +207,16 @@ async def test_a_worker_whose_hook_lags_stops_claiming_until_it_catches_up(app, 
         may_go.set()
         await eventually(lambda: len(ran) == 300)
     assert len(heard) == len(set(heard)) == 300  # a drain waits for the hooks
+
+
+async def test_a_hook_that_is_registered_after_the_worker_started_does_not_stall_it(app, monkeypatch):
+    monkeypatch.setattr(notices, "MOST_OWED", NOTICE_WEIGHT)
+    task = app.task("one", lambda: 1)
+    async with asyncio.timeout(4), running(app):
+        await (await task.delay()).get()
+        app.on_finished(lambda outcome: None)
+        for _ in range(3):
+            assert await (await task.delay()).get() == 1
 
 
 async def test_the_harness_runs_the_hook_and_what_the_hook_sends():
