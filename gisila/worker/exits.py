@@ -8,8 +8,9 @@ import asyncio
 import contextvars
 import logging
 import os
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from gisila.logs import running_task
@@ -52,6 +53,13 @@ class _TaskFactory:
         if wrapped is not coroutine:
             task.add_done_callback(lambda _: coroutine.close())  # it may have been cancelled before it started
         return task
+
+
+def quickest_create_task(loop: asyncio.AbstractEventLoop) -> Callable[[Any], "asyncio.Task[Any]"]:
+    """For the worker's own coroutines, which catch every exit. They skip its task factory, but not an app's."""
+    factory: Any = loop.get_task_factory()
+    apps_factory = factory.inner if isinstance(factory, _TaskFactory) else factory
+    return loop.create_task if apps_factory else partial(asyncio.Task, loop=loop)
 
 
 async def _carry_exit(coroutine: Coroutine[Any, Any, T]) -> T:

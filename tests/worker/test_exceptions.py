@@ -108,6 +108,26 @@ async def test_an_exit_in_a_subtask_spares_the_program_that_runs_the_worker(app)
     assert asyncio.get_running_loop().get_task_factory() is None
 
 
+async def test_the_task_factory_of_the_program_still_makes_the_tasks_of_handlers(app):
+    loop, made = asyncio.get_running_loop(), []
+
+    def factory(loop, coroutine, **options):
+        made.append(asyncio.Task(coroutine, loop=loop, **options))
+        return made[-1]
+
+    @app.task("t")
+    async def task():
+        subtask = asyncio.create_task(asyncio.sleep(0))
+        await subtask
+        return [asyncio.current_task() in made, subtask in made]
+
+    loop.set_task_factory(factory)
+    async with running(app):
+        assert await (await task.delay()).get(10) == [True, True]
+    assert loop.get_task_factory() is factory
+    loop.set_task_factory(None)
+
+
 async def test_an_exception_that_cannot_be_formatted_still_fails_its_task(app):
     def handler():
         raise SyntaxError("odd", ("file", 1, "not an offset", 5))

@@ -13,6 +13,7 @@ from gisila.protocol.message import Failure
 from gisila.worker.backpressure import Backpressure
 from gisila.worker.completer import Completer
 from gisila.worker.executors.thread import Threads, in_own_thread
+from gisila.worker.exits import quickest_create_task
 from gisila.worker.forks import await_in_own_process
 from gisila.worker.handler import Outcome, RunFailure, failure_of
 from gisila.worker.memory import collector
@@ -37,6 +38,7 @@ class Executor:
         self._completer = completer
         self._wake = wake
         self._loop = asyncio.get_running_loop()
+        self._create_task: Callable[[Any], asyncio.Task[Any]] = self._loop.create_task
         self._settings = settings
         self._threads = Threads(self._ended)
         self._children: Children | None = None
@@ -54,7 +56,7 @@ class Executor:
             self._start_in_child(run)
             return
         if run.handler.is_async:
-            run.coroutine = self._loop.create_task(self._in_loop(run))
+            run.coroutine = self._create_task(self._in_loop(run))
         else:
             self._threads.start(self._in_thread, run)
         if definition.time_limit or run.message.time_limit:
@@ -72,6 +74,7 @@ class Executor:
             self._loop.call_soon_threadsafe(run.terminate)
 
     def tick(self) -> None:
+        self._create_task = quickest_create_task(self._loop)
         collector.collect_if_grown()
         if self._children:
             self._children.dismiss_idle()
