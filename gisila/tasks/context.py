@@ -10,10 +10,11 @@ from typing import Any, NoReturn
 
 from msgspec import Struct
 
-from gisila.errors import ArgumentError, RetryTask, StoreFull, retry_request_in
+from gisila.errors import ArgumentError, RetryTask, StoreFull
 from gisila.logs import running_task
 from gisila.protocol.message import Message
 from gisila.tasks.definition import Task
+from gisila.tasks.retries import retry_request_in
 from gisila.times import Duration, from_epoch_ms, to_timedelta
 
 TASK_LOGGER = logging.getLogger("gisila.task")

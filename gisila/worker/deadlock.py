@@ -13,7 +13,8 @@ from gisila.worker.settings import WorkerSettings
 
 _SECONDS = 2.0  # in which a free slot of another worker would have taken the awaited task
 _WARN_EVERY = 60.0
-_MOST_INSPECTED = 8
+_MOST_INSPECTED = 4
+_MOST_STEPS = 16
 log = logging.getLogger("gisila.worker")
 
 
@@ -33,12 +34,22 @@ class DeadlockWatch:
         self._awaited_since = {each: self._awaited_since.get(each, now) for each in awaited}
         overdue = (each for each, since in self._awaited_since.items() if now - since >= _SECONDS)
         for task_id in islice(overdue, _MOST_INSPECTED):
-            record = yield from results.inspect_task(task_id, with_payload=False)
-            if record.state is State.PENDING and record.queue in self._settings.queues:
+            if (yield from self._needs_a_slot(task_id)):
                 names = sorted({run.task for run in running.values()})
                 self._warn(names, now)
                 return names
         return []
+
+    def _needs_a_slot(self, task_id: str) -> Op[bool]:
+        """For a step of a workflow, the answer is that of the earliest step that has yet to run."""
+        for _ in range(_MOST_STEPS):
+            record = yield from results.inspect_task(task_id, with_payload=False)
+            if record.state is not State.PENDING or not record.message:
+                return False
+            if not record.message.after:
+                return record.queue in self._settings.queues
+            task_id = record.message.after
+        return False
 
     def _warn(self, names: list[str], now: float) -> None:
         if now - self._warned_at > _WARN_EVERY:

@@ -27,8 +27,10 @@ class Keeper:
     worker_pid: int
     interval: float  # between renewals
     timeout: float  # of a silent Redis
+    longest_silence: int  # milliseconds, after which the worker counts as hung
     listener: int | None  # the socket of the probes
-    command: "list[Any]"  # stand_in.lua, less its last argument
+    renewal: "tuple[Any, ...]"  # the command for stand_in.lua, less its last argument
+    recovery: "tuple[Any, ...]" = ()  # the command for recover_expired.lua
     server: "dict[str, Any]"  # where the worker last reached Redis, as arguments of a redis-py connection
     age: float  # of the worker's last contact with Redis
     patience: float  # for how long after that contact the worker needs no help
@@ -76,21 +78,23 @@ class Keeper:
         return bool(data)
 
     def _renew(self) -> bool:
-        """Returns whether a handler may be to blame for the silence. While Redis is away, that is assumed."""
+        """Returns whether a handler may be to blame for the silence. While Redis is away, that is assumed for a time."""
         silence = int(1000 * (time.monotonic() - self._heard_at))
         for _ in range(2 if self._connection else 1):  # a connection that lay idle may have been closed
             try:
                 self._connection = self._connection or _connect(self.server, self.timeout)
-                reply = _ask(self._connection, *self.command, silence)
+                reply = _ask(self._connection, *self.renewal, silence)
+                if reply == b":2" and self.recovery:
+                    _ask(self._connection, *self.recovery)
             except OSError:
                 if self._connection:
                     self._connection.close()
                 self._connection = None
             else:
                 self._is_connected = True
-                return reply == b":1"
+                return reply != b":0"
         self._is_connected = False
-        return True
+        return silence < self.longest_silence
 
     def _answer_probe(self) -> bool:
         """Returns whether another call may be waiting."""

@@ -7,14 +7,14 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from gisila.monitoring import probes
 from gisila.store import Store
-from gisila.store.request import Request
-from gisila.store.workers.leases import beat_interval, renewal_timeout
+from gisila.store.workers import leases
 
 _SCRIPT = Path(__file__).with_name("keeper.py")
 _RESTART_SECONDS = 5.0
@@ -24,13 +24,14 @@ log = logging.getLogger("gisila.worker")
 class KeeperLink:
     """Any thread may call it."""
 
-    def __init__(self, store: Store, stand_in: Request, lease: float) -> None:
+    def __init__(self, worker_id: str, store: Store, lease: float, time_limits: Mapping[str, int]) -> None:
         self._store = store
-        self._command = store.command_for(stand_in)
-        self._interval, self._timeout = beat_interval(lease), renewal_timeout(lease)
+        self._worker_id = worker_id
+        self._time_limits = time_limits
+        self._interval, self._timeout = leases.beat_interval(lease), leases.renewal_timeout(lease)
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
-        self._told_of: object = None  # the server
+        self._told: dict[str, Any] = {}
         self._started_at = -_RESTART_SECONDS
         self._is_wanted = not store.embedded and os.name == "posix"
 
@@ -53,29 +54,31 @@ class KeeperLink:
             if self._process and self._process.poll() is not None:
                 log.warning("the process that keeps the lease exited with code %d", self._process.returncode)
                 self._end()
-            is_new = not self._process
-            news = self._start() if is_new else {}
+            news = self._later_settings() if self._process else self._start()
             if not self._process:
                 return
-            server = store.last_server or self._store.last_server
-            if is_new or server != self._told_of:
+            if (server := store.last_server or self._store.last_server) != self._told.get("server"):
                 news["server"] = server
             assert self._process.stdin
             pipe = self._process.stdin.fileno()
-            news |= {"age": time.monotonic() - at, "patience": patience}
-            # Only a long message, which comes when the keeper starts or Redis has moved, may wait for room in the pipe.
-            os.set_blocking(pipe, "server" in news)
+            os.set_blocking(pipe, bool(news))  # a routine message is short, and can be dropped if the pipe is full
             with suppress(OSError):
-                line = f"{marshal.dumps(news).hex()}\n".encode()
+                line = f"{marshal.dumps(news | {'age': time.monotonic() - at, 'patience': patience}).hex()}\n".encode()
                 while line:
                     line = line[os.write(pipe, line) :]
-                self._told_of = server
+                self._told |= news
+
+    def _later_settings(self) -> dict[str, Any]:
+        """This script takes milliseconds to build, for which the first task should not wait."""
+        if "recovery" in self._told:
+            return {}
+        return {"recovery": self._store.command_for(leases.stand_in_recovery(self._worker_id))}
 
     def _start(self) -> dict[str, Any]:
         """Returns the keeper's settings. They go through the pipe, since arguments would show the password."""
         if not self._is_wanted or time.monotonic() - self._started_at < _RESTART_SECONDS:
             return {}
-        self._started_at = time.monotonic()
+        self._started_at, self._told = time.monotonic(), {}
         listener = probes.listening_socket()
         try:
             self._process = subprocess.Popen(
@@ -92,8 +95,9 @@ class KeeperLink:
             "worker_pid": os.getpid(),
             "interval": self._interval,
             "timeout": self._timeout,
+            "longest_silence": leases.LONGEST_SILENCE,
             "listener": listener,
-            "command": self._command,
+            "renewal": self._store.command_for(leases.stand_in(self._worker_id, self._time_limits)),
         }
 
     def _end(self) -> None:

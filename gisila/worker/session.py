@@ -19,6 +19,7 @@ from gisila.times import to_milliseconds
 from gisila.worker.admission import Admission
 from gisila.worker.completer import Completer
 from gisila.worker.executors.executor import Executor
+from gisila.worker.executors.thread import in_own_thread
 from gisila.worker.fetcher import Fetcher
 from gisila.worker.health import Health
 from gisila.worker.heartbeat import Heartbeat
@@ -155,7 +156,7 @@ class Session:
         """Before the first claim, since the first handler may be one that holds the GIL."""
         tasks = self._app.registry.items()
         time_limits = {name: to_milliseconds(task.time_limit) for name, task in tasks if task.time_limit}
-        keeper = KeeperLink(self._store, leases.stand_in(worker_id, time_limits), self._settings.lease)
+        keeper = KeeperLink(worker_id, self._store, self._settings.lease, time_limits)
         keeper.note_renewal(time.monotonic(), self._store)
         return keeper
 
@@ -186,7 +187,7 @@ class Session:
         if fetcher:
             await fetcher.close()
         if heartbeat:
-            await asyncio.to_thread(heartbeat.stop, wait=not self.health.store_error)
+            await in_own_thread(lambda: heartbeat.stop(wait=not self.health.store_error))
         return worker_id
 
     async def _announce(self, kind: str, worker_id: str) -> None:

@@ -8,7 +8,7 @@ import signal
 import time
 from pathlib import Path
 
-from gisila import GisilaQueue
+from gisila import GisilaQueue, chain, group
 
 app = GisilaQueue.from_env()
 
@@ -85,6 +85,12 @@ async def gathering_parent():
     return max(await asyncio.gather(*(child.get() for child in children)))
 
 
+@app.task("parent.of_workflow")
+async def parent_of_workflow():
+    step = nap.sig(0).immutable()
+    return await (await chain(step, group(step, step), step).apply()).get()
+
+
 def count(ctx, message="rows"):
     while not Path("stop").exists():
         for done in range(1201):
@@ -96,7 +102,7 @@ def count(ctx, message="rows"):
 @app.task("count.async")
 async def count_in_loop(ctx):
     ctx.progress(300, 1200, "rows")
-    while not Path("stop").exists():  # noqa: ASYNC110, ASYNC240
+    while not Path("stop").exists():
         await asyncio.sleep(0.02)
 
 

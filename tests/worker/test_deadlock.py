@@ -13,7 +13,9 @@ def deadlocks(app):
     return [each for each in app.store.run_sync(read_status(app.store)).problems if each.kind == "deadlock"]
 
 
-@pytest.mark.parametrize(("task", "slots"), [("parent", 16), ("parent.blocking", 2), ("parent.gathering", 1)])
+@pytest.mark.parametrize(
+    ("task", "slots"), [("parent", 16), ("parent.blocking", 2), ("parent.gathering", 1), ("parent.of_workflow", 1)]
+)
 def test_the_log_and_the_status_name_the_cause_and_the_way_out(app, start_worker, task, slots):
     parents = [app.send_sync(task) for _ in range(slots)]
     worker = start_worker("--concurrency", str(slots))

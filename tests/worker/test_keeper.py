@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 
 import pytest
 import requests
@@ -12,9 +13,10 @@ import requests
 from gisila import GisilaQueue
 from gisila.store.workers import leases
 from testbed.command import clean_environment
-from testbed.redis_server import free_port
+from testbed.redis_server import RedisServer, free_port
 from testbed.redis_setups import Authority, tls_server
 from testbed.waiting import eventually_sync
+from tests.support.fault_proxy import FaultProxy
 from tests.support.workers import WorkerProcess
 from tests.worker.lease_support import keeper_of, keepers, noted, record_of
 
@@ -82,6 +84,19 @@ def test_a_worker_that_is_frozen_or_killed_meanwhile_loses_its_lease(app, start_
     assert recover_for(app, 3) == 1
     worker.process.kill()
     eventually_sync(lambda: keeper not in keepers())
+
+
+@pytest.mark.usefixtures("start_worker")
+def test_so_does_one_that_is_cut_off(tmp_path, namespace):
+    with RedisServer(tmp_path) as server, ExitStack() as network:
+        app, proxy = GisilaQueue.redis(server.url, namespace), network.enter_context(FaultProxy(server.port))
+        with WorkerProcess(tmp_path, "lease_app:app", proxy.url, namespace, "--lease", "1s"):
+            sent = app.send_sync("hold", [600])
+            eventually_sync(lambda: noted(tmp_path, "start", sent))
+            assert recover_for(app, 1.5) == 0
+            network.close()
+            assert recover_for(app, 3) == 1
+        app.close_sync()
 
 
 @pytest.mark.parametrize(("task", "options"), [("hold.limited", {}), ("hold", {"time_limit": 0.5})])

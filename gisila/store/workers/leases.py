@@ -15,9 +15,10 @@ _REGISTER = Script("workers/register")
 _RENEW = Script("workers/renew")
 _STAND_IN = Script("workers/stand_in")
 _RECOVER = Script("workers/recover")
+_RECOVER_EXPIRED = Script("workers/recover_expired")
 _RETIRE = Script("workers/retire")
 _READ = Script("workers/read")
-_LONGEST_SILENCE = 3600_000  # that a task with no time limit excuses; after that, its worker counts as hung
+LONGEST_SILENCE = 3600_000  # that a task with no time limit excuses; after that, its worker counts as hung
 
 
 class Identity(Struct):
@@ -113,7 +114,12 @@ def _texts(ids: Sequence[bytes]) -> list[str]:
 
 def stand_in(worker: str, time_limits: Mapping[str, int]) -> Request:
     """The keeper's renewal. The keeper adds the last argument."""
-    return _STAND_IN(worker, encode(time_limits), _LONGEST_SILENCE, encode(expiry_of("%s")))
+    return _STAND_IN(worker, encode(time_limits), LONGEST_SILENCE)
+
+
+def stand_in_recovery(worker: str) -> Request:
+    """The keeper's form of `recover_expired`."""
+    return _RECOVER_EXPIRED(worker, encode(expiry_of("%s")))
 
 
 def interrupt_renewal(worker: str) -> Op[None]:

@@ -8,8 +8,9 @@
 --include workers/_renewal
 local worker = ARGV[2]
 local key = prefix .. WORKER .. worker
-local connected = renew(worker)
-if not connected then return lease_lost() end
+local lease, connected = lease_of(worker)
+if not lease then return lease_lost() end
+renew(worker, lease, connected)
 
 if tonumber(ARGV[3]) > tonumber(call('HGET', key, 'reported')) then
   call('HSET', key, 'reported', ARGV[3], 'activity', ARGV[4])
