@@ -74,6 +74,27 @@ async def test_an_async_caller_gets_its_own_results_and_errors():
         assert invert_async.delay_sync(2).get_sync(0) == 0.5
 
 
+async def test_a_call_that_nobody_awaits_runs_and_a_cancelled_one_holds_up_no_other():
+    own, ran = GisilaQueue.from_env(), []
+    note = own.task("note", lambda: ran.append("note"))
+
+    @own.task("endless")
+    async def endless():
+        ran.append("endless")
+        sending.cancel()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ran.append("stopped")
+
+    async with Harness(own, inline=True):
+        sending = asyncio.create_task(endless.delay())
+        with pytest.raises(asyncio.CancelledError):
+            await sending
+        note.delay().close()
+    assert ran == ["endless", "stopped", "note"]
+
+
 def test_each_of_several_threads_runs_its_own_calls(harness):
     def is_own(_):
         steps = group(chain(invert.sig(1), plain_thread.sig().immutable()) for _ in range(2))

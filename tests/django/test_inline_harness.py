@@ -65,7 +65,7 @@ def apologize(failure):
 TESTS = """
 import asyncio
 from django.db import transaction
-from django.test import TestCase
+from django.test import TestCase, TransactionTestCase
 from gisila import Beat, Schedule, chord
 from gisila.testing import Harness
 from orders.tasks import *
@@ -124,6 +124,14 @@ class Inline(TestCase):
             app.send_sync("django.manage", ["act", "note", "x"])
         self.assertEqual((count("x"), len(log.output)), (2, 2))
 
+class NotInline(TransactionTestCase):
+    def test_a_command_uses_the_test_database(self):
+        with Harness(app) as harness:
+            app.send_sync("django.manage", ["act", "note", "x"])
+            with self.assertLogs("gisila.django"):
+                harness.run_sync()
+        self.assertEqual(count("x"), 1)
+
 class Opened(TestCase):
     async def test_with_async_with(self):
         async with Harness(app, inline=True):
@@ -147,7 +155,8 @@ class Opened(TestCase):
 
 
 def test_tasks_run_in_the_transaction_of_a_plain_test_case(tmp_path):
-    write_project(tmp_path, {"orders/tasks.py": TASKS, "orders/tests.py": TESTS})
+    on_disk = 'DATABASES["default"]["TEST"] = {"NAME": "test.db"}'  # Django never closes a database in memory
+    write_project(tmp_path, {"mysite/settings.py": on_disk, "orders/tasks.py": TASKS, "orders/tests.py": TESTS})
     run = subprocess.run(
         [sys.executable, "-W", "error", "-m", "django", "test", "-v2"],
         cwd=tmp_path,
