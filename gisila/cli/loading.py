@@ -74,7 +74,7 @@ def _import(name: str) -> ModuleType:
     if sys.path[:1] != [os.getcwd()]:
         sys.path.insert(0, os.getcwd())
     try:
-        return importlib.import_module(name)
+        return _import_with_django(name)
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise CommandError(f"no module named {error.name!r} in {os.getcwd()} or the installed packages") from None
@@ -83,6 +83,17 @@ def _import(name: str) -> ModuleType:
         report.stack[:] = [frame for frame in report.stack if not _is_import_machinery(frame.filename)]
         print(hide_passwords("".join(report.format())), end="", file=sys.stderr)
         raise CommandError(f"importing {name} raised {type(error).__name__}: {error}") from None
+
+
+def _import_with_django(name: str) -> ModuleType:
+    """Django's models can be imported only after its set-up, and the module itself may be what names the settings."""
+    try:
+        return importlib.import_module(name)
+    except Exception as error:
+        if not isinstance(error, getattr(sys.modules.get("django.core.exceptions"), "AppRegistryNotReady", ())):
+            raise
+    sys.modules["django"].setup()
+    return importlib.import_module(name)
 
 
 def _is_import_machinery(filename: str) -> bool:
