@@ -19,7 +19,8 @@ async def tick_once(app, schedule, change=lambda: None):
     return await app.store.run(find_schedule("report"))
 
 
-async def test_the_error_goes_when_a_later_beat_has_a_sound_schedule(app):
+async def test_the_error_goes_when_a_later_beat_has_a_sound_schedule(app, caplog):
+    caplog.set_level("CRITICAL", "gisila.beat")  # xdist cannot carry half of a surrogate pair in a report
     error = (await tick_once(app, Broken())).error
     assert error.startswith("LookupError: no calendar")
     assert len(error) < 400
