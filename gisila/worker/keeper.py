@@ -78,7 +78,7 @@ class Keeper:
         return bool(data)
 
     def _renew(self) -> bool:
-        """Returns whether a handler may be to blame for the silence. While Redis is away, that is assumed for a time."""
+        """Returns whether a handler may be to blame for the silence. With Redis away, it assumes so for a time."""
         silence = int(1000 * (time.monotonic() - self._heard_at))
         for _ in range(2 if self._connection else 1):  # a connection that lay idle may have been closed
             try:
