@@ -31,7 +31,7 @@ async def test_the_error_goes_when_a_later_beat_has_a_sound_schedule(app, caplog
 
 async def test_a_call_that_no_longer_fits_shows_until_its_schedule_is_removed(app):
     state = await tick_once(app, Schedule.every(60), lambda: app.task("report", lambda: None))
-    assert state.error.startswith("ArgumentError")
+    assert "the arguments do not fit report()" in state.error
     beat = Beat(app)
     await beat.tick()
     await beat.stop()
