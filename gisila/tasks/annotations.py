@@ -24,6 +24,8 @@ Scope = dict[str, Any]
 class Unresolved(ArgumentError):
     """An annotation uses a name that this process cannot find."""
 
+    name = ""
+
 
 class _NotInstalled(Unresolved):
     """The name's package is absent, as a package of stubs often is. No value here can have that type."""
@@ -36,7 +38,7 @@ class Resolver:
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        module = sys.modules.get(function.__module__)
+        module = sys.modules.get(getattr(function, "__module__", ""))
         self._scope: Scope = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
         self._locals = _enclosing_names(function)
         self._locals |= {each.__name__: each for each in getattr(function, "__type_params__", ())}
@@ -48,15 +50,12 @@ class Resolver:
         holder = SimpleNamespace(__annotations__={"value": annotation})
         while True:
             try:
-                hint = typing.get_type_hints(holder, scope, names, include_extras=True)["value"]
+                hint = _defining(lambda: typing.get_type_hints(holder, scope, names, True)["value"], [scope])
                 break
-            except NameError as error:
-                try:
-                    _define(error, [scope])
-                except _NotInstalled as absent:
-                    if error.name in names:
-                        return Any, str(absent)
-                    names[error.name or ""], problem = Any, str(absent)
+            except _NotInstalled as absent:
+                if absent.name in names:
+                    return Any, str(absent)
+                names[absent.name], problem = Any, str(absent)
             except (AttributeError, TypeError, SyntaxError):
                 return Any, problem
         try:
@@ -98,7 +97,7 @@ def _resolve_fields(hint: Any) -> None:
     """Defines the names that the fields of its classes use, at any depth."""
     try:
         msgspec.json.Decoder(hint)
-    except (NameError, TypeError):
+    except (NameError, TypeError, RecursionError):
         _visit(hint, set())
 
 
@@ -121,42 +120,35 @@ def _scopes_of(owners: Any) -> list[Scope]:
 
 
 def _defining(evaluate: Callable[[], Any], scopes: list[Scope]) -> Any:
+    """Evaluates, and defines each name that turns out to be missing."""
+    tried = set()
     while True:
         try:
             return evaluate()
         except NameError as error:
-            _define(error, scopes)
+            if not error.name or error.name in tried:
+                raise Unresolved(f"in its annotation, {error}: import it at the top level of the module") from None
+            tried.add(error.name)
+            for scope in scopes:
+                _define(error.name, scope)
 
 
-def _define(error: NameError, scopes: list[Scope]) -> None:
+def _define(name: str, scope: Scope) -> None:
     """Gives a module the name that it binds under `if TYPE_CHECKING`. No other statement of that block runs."""
-    name = error.name or ""
-    for scope in scopes:
-        if name in scope:
-            continue
-        scratch = dict(scope)
-        failure = None
-        for statement in _statements_that_bind(name, scope):
-            try:
-                _run(statement, scope, scratch)
-            except Exception as cause:
-                kind = _NotInstalled if isinstance(cause, ModuleNotFoundError | _NotInstalled) else Unresolved
-                failure = kind(f"its annotation needs `{ast.unparse(statement)}`, which fails: {cause}")
-        if name in scratch:
-            scope[name] = scratch[name]
-            return
-        if failure:
-            raise failure
-    raise Unresolved(f"in its annotation, {error}: import it at the top level of the module")
-
-
-def _run(statement: ast.stmt, scope: Scope, scratch: Scope) -> None:
-    try:
-        exec(compile(ast.Module([statement], []), scope.get("__file__") or "", "exec"), scratch)
-    except NameError as error:
-        _define(error, [scope])
-        scratch |= scope
-        _run(statement, scope, scratch)
+    failure = None
+    bound: Scope = {}  # keeps the other names of `import *` out of the module
+    for statement in () if name in scope else _statements_that_bind(name, scope):
+        code = compile(ast.Module([statement], []), scope.get("__file__") or "", "exec")
+        try:
+            _defining(partial(exec, code, scope, bound), [scope])
+        except Exception as cause:
+            kind = _NotInstalled if isinstance(cause, ModuleNotFoundError | _NotInstalled) else Unresolved
+            failure = kind(f"its annotation needs `{ast.unparse(statement)}`, which fails: {cause}")
+            failure.name = name
+    if name in bound:
+        scope.setdefault(name, bound[name])
+    elif failure:
+        raise failure
 
 
 def _statements_that_bind(name: str, scope: Scope) -> Iterator[ast.stmt]:
@@ -197,7 +189,7 @@ def is_restorable(annotation: Any) -> bool:
         return False
     try:
         msgspec.json.Decoder(annotation)
-    except (TypeError, NameError):
+    except (TypeError, NameError, RecursionError):  # the last for an alias that refers to itself
         return False
     return True
 
@@ -227,8 +219,8 @@ def parts_of(annotation: Any) -> Iterator[types.Type]:
                 pending += node.types
             case types.TupleType():
                 pending += node.item_types
-            case types.DictType():
-                pending += [node.key_type, node.value_type]
+            case object(key_type=key, value_type=value):
+                pending += [key, value]
             case types.CollectionType():
                 pending.append(node.item_type)
             case _:

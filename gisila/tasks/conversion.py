@@ -13,6 +13,7 @@ import math
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from enum import Enum
 from functools import lru_cache
 from pathlib import PurePath
 from types import NoneType, UnionType
@@ -22,8 +23,10 @@ import msgspec
 
 from gisila.tasks.annotations import is_alias, is_restorable, resolve_in_class
 from gisila.tasks.differences import (
+    CHILDLESS,
     LEAVES,
     SEQUENCES,
+    SETS,
     change_in_state,
     fields_of,
     find_dropped,
@@ -34,6 +37,8 @@ from gisila.tasks.misfits import Incomplete, Misfit, UnknownPart, kind_of
 
 UNSET_KEY = "$gisila.unset"
 STATE_KEY = "$gisila.model"
+STATE_MARK = f'"{STATE_KEY}":'.encode()
+_UNSET_MARK = f'"{UNSET_KEY}":'.encode()
 
 
 def _simplify(value: Any) -> Any:
@@ -41,11 +46,12 @@ def _simplify(value: Any) -> Any:
         return "".join(str(value))  # `str` alone may give the subclass back
     if isinstance(value, int | float):
         return int(value) if isinstance(value, int) else float(value)
+    kind: Any = type(value)
     with suppress(Exception):
         # Lazy text, such as Django's, is no subclass of str, but it equals its text.
-        if type(value).__eq__ is not object.__eq__ and (value == (text := "".join(str(value)))) is True:
+        if kind.__eq__ is not object.__eq__ and (value == (text := "".join(str(value)))) is True:
             return text
-    raise TypeError(f"{type(value).__name__} has no JSON form")
+    raise TypeError(f"{kind.__name__} has no JSON form")
 
 
 def _dump(value: Any) -> Any:
@@ -120,7 +126,7 @@ encode_states = msgspec.json.Encoder(enc_hook=_state).encode
 
 
 def _models_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each model at any depth, with a path such as `items.0.`. A set's members have no path."""
+    """Each model at any depth, with a path such as `items.0.`. The members of a set share one path."""
     parts: Iterable[tuple[Any, Any]] = ()
     if (names := fields_of(type(value))) is not None:
         if is_model(type(value)):
@@ -130,9 +136,26 @@ def _models_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         parts = value.items()
     elif isinstance(value, SEQUENCES):
         parts = enumerate(value)
+    elif isinstance(value, SETS):
+        parts = [("*", member) for member in value]
     for step, item in parts:
-        if type(item) not in LEAVES:
+        if type(item) not in CHILDLESS:
             yield from _models_in(item, f"{path}{step}.")
+
+
+def without_marks(plain: Any) -> Any:
+    """The JSON without the keys that only serve to restore Pydantic models, for a reader that has no annotation."""
+    if type(plain) in (list, dict):
+        data = msgspec.json.encode(plain)
+        if data.find(_UNSET_MARK) > 0 or data.find(STATE_MARK) > 0:
+            return _unmarked(plain)
+    return plain
+
+
+def _unmarked(plain: Any) -> Any:
+    if type(plain) is dict:
+        return {key: _unmarked(item) for key, item in plain.items() if key not in (UNSET_KEY, STATE_KEY)}
+    return [_unmarked(item) for item in plain] if type(plain) is list else plain
 
 
 def convert(plain: Any, annotation: Any) -> Any:
@@ -168,8 +191,14 @@ def _load_dump(kind: Any, plain: Any) -> Any:
                 refuse_dropped(holders)
     if unset:
         for path, each in _models_in(model):
-            names = each.__pydantic_fields_set__
-            names -= {name for name in names if path + name in unset}
+            for name in fields_of(type(each)) or ():
+                if path + name not in unset:
+                    continue
+                if name in each.__pydantic_fields_set__:
+                    each.__pydantic_fields_set__.remove(name)
+                elif type(each).model_fields[name].default_factory:
+                    # The factory may give another value next time, as `date.today` does.
+                    raise Incomplete(f"the field {name!r} is missing")
     return model
 
 
@@ -232,6 +261,8 @@ def _load_state(base: Any, plain: dict[str, Any]) -> Any:
                 _field_reader(kind, name)(plain[name])
         else:
             values[name] = _field_reader(kind, name)(plain[name])
+            if kind.model_config.get("use_enum_values") and name not in unset:
+                values[name] = _enum_values(values[name])
     model = _construct(kind, values)
     object.__setattr__(model, "__pydantic_fields_set__", {*values, *extra} - unset)
     if takes_extra:
@@ -241,6 +272,14 @@ def _load_state(base: Any, plain: dict[str, Any]) -> Any:
             refuse_dropped([(name, plain)])
         model.__pydantic_private__[name] = _field_reader(kind, name)(item)
     return model
+
+
+def _enum_values(value: Any) -> Any:
+    if type(value) in (list, tuple, set, frozenset):
+        return type(value)(map(_enum_values, value))
+    if type(value) is dict:
+        return dict(map(_enum_values, value.items()))
+    return value.value if isinstance(value, Enum) else value
 
 
 def _construct(kind: Any, values: dict[str, Any]) -> Any:
@@ -272,23 +311,26 @@ def _field_reader(kind: Any, name: str) -> Callable[[Any], Any]:
 
     declared = kind.model_fields[name].annotation if name in kind.model_fields else resolve_in_class(kind, name)
     annotation = with_unions(declared, lambda members: not is_restorable(typing.Union[members]))  # noqa: UP007
-    annotation = annotation if is_restorable(annotation) else Any
     adapter = None
     with suppress(Exception):
         adapter = TypeAdapter(declared)
+    is_readable = is_restorable(annotation)
 
     def read(plain: Any) -> Any:
         try:
-            value = convert(plain, annotation)
+            if not is_readable and adapter:
+                raise Misfit(f"JSON cannot say how to restore {declared}")
+            value = convert(plain, annotation) if is_readable else plain
             refuse_dropped(find_dropped(plain, value))
         except ValueError as error:
             problem = kind_of(error)(f"in the field {name!r}, {error}")
             if not adapter or type(problem) is not Misfit:
                 raise problem from None
+            plain = without_marks(plain)
             try:
                 value = adapter.validate_json(msgspec.json.encode(plain))  # the type may be one of Pydantic's own
             except ValueError as other:
-                raise kind_of(other)(str(problem)) from None
+                raise kind_of(other)(f"in the field {name!r}, {other}" if is_readable else str(problem)) from None
             refuse_dropped(find_dropped(plain, value, into_models=True))
         return value
 
@@ -296,7 +338,7 @@ def _field_reader(kind: Any, name: str) -> Callable[[Any], Any]:
 
 
 class _Union(type):
-    """Stands in for a union whose members msgspec cannot tell apart. The first member that fits reads the value."""
+    """Stands in for a union whose members msgspec cannot tell apart. It tries each of them."""
 
     union_members: tuple[Any, ...]
 
@@ -307,14 +349,21 @@ class _Union(type):
         members = cls.union_members
         if type(plain) is dict and STATE_KEY in plain:
             members = tuple(filter(is_model, members)) or members
-        errors = []
+        values, errors = [], []
         for member in members:
             try:
                 value = convert(plain, member)
                 refuse_dropped(find_dropped(plain, value))
-                return value
             except ValueError as error:
                 errors.append(kind_of(error)(str(error)))
+                continue
+            if not is_model(type(value)) or (type(plain) is dict and STATE_KEY in plain):
+                return value
+            values.append(value)
+        if len(values) > 1:
+            raise Misfit(f"the JSON fits both {type(values[0]).__name__} and {type(values[1]).__name__}")
+        if values:
+            return values[0]
         raise max(errors, key=lambda error: (type(error) is UnknownPart, type(error) is Incomplete))
 
 

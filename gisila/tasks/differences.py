@@ -3,17 +3,27 @@
 import dataclasses
 import reprlib
 from collections import deque
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
+from uuid import UUID
 
+T = TypeVar("T")
 SCALARS = frozenset({int, str, bool, NoneType})  # not float: NaN and the infinities are not JSON
 LEAVES = SCALARS | {float}
+_ATOMS = LEAVES | {bytes, date, timedelta, Decimal, UUID}  # common, and `==` tells all
+CHILDLESS = _ATOMS | {datetime}
+SETS = (set, frozenset)
 SEQUENCES = (list, tuple, deque)
 _ABSENT: Any = type("Absent", (), {"__repr__": lambda _: "nothing"})()
+
+
+def per_class(function: Callable[[Any], T]) -> Callable[[Any], T]:
+    return lru_cache(maxsize=4096)(function)
 
 
 def is_model(kind: Any) -> bool:
@@ -26,7 +36,7 @@ def unparametrized(kind: type) -> type:
     return getattr(kind, "__pydantic_generic_metadata__", {}).get("origin") or kind
 
 
-@lru_cache(maxsize=4096)
+@per_class
 def fields_of(kind: Any) -> tuple[str, ...] | None:
     """The names of a class's fields, or None if it is not a class that has fields."""
     if is_model(kind):
@@ -40,8 +50,8 @@ def fields_of(kind: Any) -> tuple[str, ...] | None:
 
 def find_change(sent: Any, restored: Any) -> str | None:
     """Describes the first difference, starting with its path. A tuple that arrives as a list is none."""
-    kind = type(sent)
-    if kind in LEAVES and sent == restored:
+    kind: Any = type(sent)
+    if kind in _ATOMS and sent == restored:
         return None
     if (names := fields_of(kind)) is not None:
         if kind is type(restored) or unparametrized(kind) is unparametrized(type(restored)):
@@ -51,9 +61,9 @@ def find_change(sent: Any, restored: Any) -> str | None:
             if change := find_change(left, right):
                 return f"[{index}]{change}"
         return None
-    elif isinstance(sent, dict) and isinstance(restored, dict):
+    elif isinstance(sent, Mapping) and isinstance(restored, Mapping):
         return _change_in_dict(sent, restored)
-    elif isinstance(sent, set | frozenset) and sent == restored:
+    elif isinstance(sent, SETS) and sent == restored:
         twins = {each: each for each in restored}
         return next(filter(None, (find_change(each, twins[each]) for each in sent)), None)
     elif _comparable(sent) == _comparable(restored):
@@ -61,7 +71,7 @@ def find_change(sent: Any, restored: Any) -> str | None:
     return f" is {reprlib.repr(sent)} ({kind.__name__}) and would arrive as {reprlib.repr(restored)}"
 
 
-def _change_in_dict(sent: dict[Any, Any], restored: dict[Any, Any]) -> str | None:
+def _change_in_dict(sent: Mapping[Any, Any], restored: Mapping[Any, Any]) -> str | None:
     for key, item in sent.items():
         if key not in restored:
             return f" has the key {reprlib.repr(key)}, which would not arrive as {type(key).__name__}"
@@ -79,9 +89,9 @@ def _change_in_fields(sent: Any, restored: Any, names: tuple[str, ...]) -> str |
     if hasattr(sent, "__pydantic_fields_set__"):
         if sent.__pydantic_fields_set__ != restored.__pydantic_fields_set__:
             return f".model_fields_set is {sent.model_fields_set} and would arrive as {restored.model_fields_set}"
-        if sent.__pydantic_extra__ or restored.__pydantic_extra__:
-            if change := find_change(sent.__pydantic_extra__, restored.__pydantic_extra__):
-                return f".model_extra{change}"
+        extra = sent.__pydantic_extra__
+        if extra is not None and (change := find_change(extra, restored.__pydantic_extra__)):
+            return f".model_extra{change}"
         ours, theirs = sent.__pydantic_private__, restored.__pydantic_private__
         if not ours:
             return None
@@ -98,8 +108,8 @@ def _change_in_fields(sent: Any, restored: Any, names: tuple[str, ...]) -> str |
 
 def change_in_state(sent: Any, rebuilt: Any) -> str | None:
     """For an attribute that is no field. A class may make its own lock or client, which equals no other."""
-    kind = type(sent)
-    if kind is type(rebuilt) and kind.__eq__ is object.__eq__ and not isinstance(sent, Enum | type):
+    kind: Any = type(sent)
+    if kind.__eq__ is object.__eq__ and type(rebuilt) is kind and not isinstance(sent, Enum | type):
         return find_change(sent, rebuilt) if fields_of(kind) else None
     return find_change(sent, rebuilt)
 
@@ -111,11 +121,11 @@ def _comparable(value: Any) -> Any:
 
 def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[tuple[Any, Any]]:
     """The keys of the JSON that the restored value has no field for, each with the JSON object that holds it."""
-    kind = type(restored)
+    kind: Any = type(restored)
     dropped: list[tuple[Any, Any]] = []
     pairs: Iterable[tuple[Any, Any]] = ()
     if (keys := _keys_of(kind)) is not None:
-        if is_model(kind):
+        if hasattr(restored, "__pydantic_fields_set__"):
             if not into_models:
                 return dropped
             if kind.__pydantic_root_model__:
@@ -127,11 +137,11 @@ def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[t
                 if key not in keys:
                     if key not in (getattr(restored, "__pydantic_extra__", None) or ()):
                         dropped.append((key, plain))
-                elif type(item) not in LEAVES and (name := keys[key]):
+                elif (type(item) is dict or type(item) is list) and (name := keys[key]):
                     dropped += find_dropped(item, getattr(restored, name, None), into_models)
-    elif plain is restored or plain == restored:
+    elif plain is restored or (kind is type(plain) and plain == restored):
         return dropped
-    elif type(plain) is dict and isinstance(restored, dict):
+    elif type(plain) is dict and isinstance(restored, Mapping):
         if len(restored) < len(plain):  # a TypedDict
             dropped += [(key, plain) for key in plain if key not in restored]
         elif plain.keys() == restored.keys():
@@ -140,19 +150,20 @@ def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[t
             pairs = zip(plain.values(), restored.values(), strict=False)
     elif type(plain) is list and isinstance(restored, SEQUENCES):
         pairs = zip(plain, restored, strict=False)
-    elif type(plain) is list and isinstance(restored, set | frozenset):
+    elif type(plain) is list and isinstance(restored, SETS):
         # A set has lost its order, so an item is whole if a member of any of the set's classes has room for it.
         samples = {type(member): member for member in restored}.values()
         for item in plain:
             if type(item) not in LEAVES:
-                dropped += min((find_dropped(item, each, into_models) for each in samples), key=len, default=[])
+                options = [find_dropped(item, each, into_models) for each in samples]
+                dropped.extend(sorted(options, key=len)[0] if options else ())
     for item, value in pairs:
         if type(item) not in LEAVES:
             dropped += find_dropped(item, value, into_models)
     return dropped
 
 
-@lru_cache(maxsize=4096)
+@per_class
 def _keys_of(kind: Any) -> dict[Any, str | None] | None:
     """Maps each key that the class's JSON may have to the field that holds its value, if one does."""
     if (names := fields_of(kind)) is None:
@@ -169,7 +180,7 @@ def _keys_of(kind: Any) -> dict[Any, str | None] | None:
     config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
     for name, field in (kind.model_fields if is_model(kind) else kind.__pydantic_fields__).items():
         alias = field.validation_alias or field.alias
-        if not alias or config.get("populate_by_name") or config.get("validate_by_name"):
+        if not alias or not is_model(kind) or config.get("populate_by_name") or config.get("validate_by_name"):
             keys[name] = name
         for choice in getattr(alias, "choices", [alias] if alias else []):
             path = getattr(choice, "path", [choice])

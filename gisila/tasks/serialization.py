@@ -12,17 +12,24 @@ import msgspec
 from msgspec import inspect
 
 from gisila.errors import ArgumentError
-from gisila.tasks import conversion
 from gisila.tasks.annotations import is_restorable, parts_of, rich_types
-from gisila.tasks.conversion import STATE_KEY, UNSET_KEY
+from gisila.tasks.conversion import (
+    STATE_KEY,
+    STATE_MARK,
+    encode_dumps,
+    encode_states,
+    load,
+    refuse_dropped,
+    with_unions,
+)
+from gisila.tasks.conversion import without_marks as without_marks
 from gisila.tasks.differences import SCALARS, find_change, find_dropped, is_model
 from gisila.tasks.misfits import Incomplete, UnknownPart, kind_of
 from gisila.tasks.misfits import Misfit as Misfit
 
 MAX_NESTING = 100
 _decode = msgspec.json.Decoder().decode
-_STATE_MARK = f'"{STATE_KEY}":'.encode()
-_UNSET_MARK = f'"{UNSET_KEY}":'.encode()
+_DOLLAR = ord("$")  # far quicker to look for than a whole key
 _IGNORE_UNKNOWN_KEYS = (inspect.DataclassType, inspect.StructType, inspect.TypedDictType)
 
 
@@ -32,8 +39,9 @@ class Codec:
     def __init__(self, annotation: Any, label: str, advice: str | None = None) -> None:
         self.label = label
         self._advice = advice or "give it an annotation that restores it, or convert it first"
-        self.annotation = conversion.with_unions(annotation, _are_models)
-        if not is_restorable(self.annotation):
+        self.annotation = with_unions(annotation, _are_models)
+        self._is_ignored = not is_restorable(self.annotation)
+        if self._is_ignored:
             self.annotation = Any
             self._advice = (
                 f"JSON cannot say how to restore {annotation}, so narrow that annotation or convert the value"
@@ -42,27 +50,26 @@ class Codec:
         parts = list(parts_of(self.annotation))
         classes = [each.cls for each in parts if isinstance(each, inspect.CustomType)]
         self._may_drop = any(isinstance(each, _IGNORE_UNKNOWN_KEYS) for each in parts)
-        self._encoders = [conversion.encode_dumps]
+        self._encoder, self._fallback = encode_dumps, encode_states if any(map(is_model, classes)) else None
         if any(hasattr(each, "union_members") for each in classes):
-            self._encoders.insert(0, conversion.encode_states)  # only the state names the class
-        elif any(map(is_model, classes)):
-            self._encoders.append(conversion.encode_states)
-        self._has_models = len(self._encoders) > 1
+            self._encoder, self._fallback = encode_states, encode_dumps  # only the state names the class
         is_union = typing.get_origin(self.annotation) in (typing.Union, UnionType)
         members = typing.get_args(self.annotation) if is_union else [self.annotation or NoneType]
         # Exact types that need neither a check nor a conversion.
         self.plain = SCALARS if self.annotation is Any else frozenset(kind for kind in SCALARS if kind in members)
 
     def encode(self, value: Any) -> bytes:
-        if not self._has_models:
-            return self._encode(value, conversion.encode_dumps)
-        refusals = {}
-        for encoder in self._encoders:
-            try:
-                return self._encode(value, encoder)
-            except ArgumentError as error:
-                refusals[encoder] = error
-        raise refusals[conversion.encode_states]  # aliases and validators do not blur its cause
+        try:
+            return self._encode(value, self._encoder)
+        except ArgumentError as error:
+            if not self._fallback:
+                raise
+            refusal = error
+        try:
+            return self._encode(value, self._fallback)
+        except ArgumentError as error:
+            # The state's refusal names the cause, which aliases and validators can blur in the dump's.
+            raise (error if self._fallback is encode_states else refusal) from None
 
     def _encode(self, value: Any, encoder: Callable[[Any], bytes]) -> bytes:
         try:
@@ -70,13 +77,12 @@ class Codec:
             if type(value) in self.plain:
                 return data
             plain = _decode(data)
-            if len(data) > len(_STATE_MARK):
-                # A model's state skips validation, so JSON from outside must not pose as one.
-                if data.find(_STATE_MARK) > 0 and encoder is not conversion.encode_states:
-                    raise ValueError(f"the key {STATE_KEY} is reserved")
-                may_be_deep = len(data) > 2 * MAX_NESTING and data.count(b"[") + data.count(b"{") > MAX_NESTING
-                if may_be_deep and nesting_of(plain) > MAX_NESTING:
-                    raise RecursionError
+            # A model's state skips validation, so JSON from outside must not pose as one.
+            if _DOLLAR in data and STATE_MARK in data and encoder is not encode_states:
+                raise ValueError(f"the key {STATE_KEY} is reserved")
+            may_be_deep = len(data) > 2 * MAX_NESTING and data.count(b"[") + data.count(b"{") > MAX_NESTING
+            if may_be_deep and nesting_of(plain) > MAX_NESTING:
+                raise RecursionError
             restored = self.restore(plain, False)
             # A class's own `==` may overlook a field, so only plain JSON is taken at its word.
             change = find_change(value, restored) if self.rich_types or restored != value else None
@@ -85,7 +91,8 @@ class Codec:
         except RecursionError:
             raise ArgumentError(f"{self.label} contains itself, or is nested more than {MAX_NESTING} levels") from None
         except Exception as error:  # a validator or a serializer may raise anything
-            raise ArgumentError(f"{self.label} cannot be sent: {error}") from None
+            advice = f"; {self._advice}" if self._is_ignored else ""
+            raise ArgumentError(f"{self.label} cannot be sent: {error}{advice}") from None
         if change:
             raise ArgumentError(f"{self.label}{change}: {self._advice}")
         return data
@@ -95,9 +102,12 @@ class Codec:
         if self.annotation is Any or type(plain) in self.plain:
             return plain
         try:
-            value = msgspec.convert(plain, self.annotation, str_keys=True, dec_hook=conversion.load)
+            if self.rich_types:
+                value = msgspec.convert(plain, self.annotation, str_keys=True, dec_hook=load)
+            else:  # each option costs time
+                value = msgspec.convert(plain, self.annotation, str_keys=True)
             if self._may_drop and is_foreign and (self.rich_types or value != plain):
-                conversion.refuse_dropped(find_dropped(plain, value))
+                refuse_dropped(find_dropped(plain, value))
         except (msgspec.ValidationError, UnknownPart) as error:
             kind = kind_of(error)
             if kind is UnknownPart and not self.rich_types:
@@ -110,21 +120,6 @@ def _are_models(members: tuple[Any, ...]) -> bool:
     return all(
         is_model(typing.get_args(each)[0] if typing.get_origin(each) is typing.Annotated else each) for each in members
     )
-
-
-def without_marks(plain: Any) -> Any:
-    """The JSON without the keys that only serve to restore Pydantic models, for a reader that has no annotation."""
-    if type(plain) in (list, dict):
-        data = msgspec.json.encode(plain)
-        if data.find(_UNSET_MARK) > 0 or data.find(_STATE_MARK) > 0:
-            return _unmarked(plain)
-    return plain
-
-
-def _unmarked(plain: Any) -> Any:
-    if type(plain) is dict:
-        return {key: _unmarked(item) for key, item in plain.items() if key not in (UNSET_KEY, STATE_KEY)}
-    return [_unmarked(item) for item in plain] if type(plain) is list else plain
 
 
 def nesting_of(plain: Any) -> int:

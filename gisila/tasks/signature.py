@@ -153,15 +153,20 @@ class Parameters:
         return codecs + [self._codec(keywords.get(name) or other_keywords[0], repr(name)) for name in names]
 
     def _inserted(self, positional: list[inspect.Parameter], count: int, names: Collection[str]) -> int:
-        """How many leading arguments an unreadable wrapper supplies: those lacking, if no caller could send them."""
-        lacking = sum(each.default is MAY_BE_INSERTED and each.name not in names for each in positional) - count
-        if lacking <= 0 or not count:
+        """Counts the arguments that an unreadable wrapper puts first: the missing ones, if annotations allow."""
+        open_ones = [each for each in positional if each.default is MAY_BE_INSERTED and each.name not in names]
+        lacking = len(open_ones) - count
+        if lacking <= 0 or not count or self._is_sendable(open_ones[-1]) is False:
             return 0
+        return 0 if any(map(self._is_sendable, open_ones[:lacking])) else lacking
+
+    def _is_sendable(self, parameter: inspect.Parameter) -> bool | None:
+        """None if it has no annotation that tells."""
         try:
-            annotations = [self._resolve(each.annotation)[0] for each in positional[:lacking]]
+            annotation = self._resolve(parameter.annotation)[0]
         except Unresolved:
-            return lacking
-        return 0 if any(each is not Any and has_json_form(each) for each in annotations) else lacking
+            return False
+        return None if annotation is Any else has_json_form(annotation)
 
     def _codec(self, parameter: inspect.Parameter, name: str) -> Codec:
         label = f"argument {name} of {self._task_name}"

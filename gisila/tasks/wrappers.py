@@ -148,7 +148,7 @@ class _Wrapper:
             if isinstance(node, ast.arg) and node.arg == own.name and node.annotation:
                 text = ast.unparse(node.annotation).strip("'")
                 return own.replace(annotation=ForwardRef(text, module=self._wrapper.__globals__.get("__name__")))
-        return own.replace(annotation=own.empty)
+        return own  # with the annotation of the inner parameter of the same name, if there is one
 
     def _guess(self) -> list[Parameter]:
         """Without a call to read, the wrapper is taken to pass its arguments on, and perhaps to add some."""

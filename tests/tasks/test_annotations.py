@@ -85,6 +85,15 @@ def test_a_lazy_import_and_a_type_statement(load):
     assert deliver(BY_NAME, parameters, ["1.10"], "2030-01-02", 1)[0] == [[Decimal("1.10")], date(2030, 1, 2), 1]
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="needs the type statement")
+def test_an_alias_that_refers_to_itself_takes_plain_json(load):
+    parameters = load("""
+        type Tree = int | list[Tree]
+        def handler(tree: Tree): ...
+    """)
+    assert deliver(parameters, parameters, [1, [2]])[0] == [[1, [2]]]
+
+
 def test_a_class_that_is_defined_after_the_handler(load):
     parameters = load("""
         from gisila.tasks.signature import Parameters

@@ -10,6 +10,7 @@ from ipaddress import IPv4Address
 from typing import Annotated, Any, Generic, Literal, TypeVar
 from uuid import UUID, uuid4
 
+import msgspec
 import pytest
 from django.utils.functional import lazy
 from django.utils.text import format_lazy
@@ -150,12 +151,26 @@ def test_a_union_of_models_keeps_the_class(annotation):
     assert trip(list[annotation], [Dog(), Cat(), Lion(pride=1)]) == [Dog(), Cat(), Lion(pride=1)]
 
 
+def test_json_that_fits_two_models_of_a_union_is_refused():
+    assert deliver(taking(Lion), taking(Dog | Lion), Lion(pride=1))[0] == [Lion(pride=1)]
+    with pytest.raises(ArgumentError, match="fits both Cat and Dog"):
+        deliver(taking(Dog), taking(Cat | Dog), Dog())
+
+
 def test_private_attributes_arrive_and_the_model_makes_its_own_lock():
     sent = Session(user="ann")
     sent._since = date(2030, 1, 2)
     got = trip(Session, sent)
     assert got._since == sent._since
     assert got._lock.acquire(blocking=False)
+
+
+def test_a_default_that_the_dump_lacks_is_not_made_again():
+    today = [date(2030, 1, 1)]
+    kind = create_model("Model", day=(date, Field(default_factory=lambda: today[0], exclude=True)))
+    message = msgspec.json.encode(taking(kind).encode([kind()], {}))
+    today[0] = date(2030, 1, 2)
+    assert taking(kind).restore(*msgspec.json.decode(message))[0][0].day == date(2030, 1, 1)
 
 
 def test_a_secret_is_not_revealed():

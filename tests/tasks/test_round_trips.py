@@ -106,7 +106,7 @@ class Shapes:
             frozen = pydantic.create_model(
                 self._name(), __config__={"frozen": True}, key=(item.annotation, item.make())
             )
-            item = Shape(frozen, lambda make=item.make: frozen(**{"key": make() for _ in self._few()}))
+            item = Shape(frozen, lambda make=item.make: frozen(key=make()) if self._coin() else frozen())
         return Shape(kind[item.annotation], lambda: kind(item.make() for _ in self._few()))
 
     def optional(self, depth):
@@ -121,7 +121,11 @@ class Shapes:
         fields = self._fields(depth)
         options = {name: self._coin() for name in ("frozen", "slots", "kw_only")}
         listed = [(name, each.annotation, dataclasses.field(compare=self._coin())) for name, each in fields.items()]
-        return self._record(dataclasses.make_dataclass(self._name(), listed, **options), fields)
+        kind = dataclasses.make_dataclass(self._name(), listed, **options)
+        if self.random.random() < 0.2:
+            config = {"alias_generator": to_camel, "populate_by_name": True}
+            kind = pydantic.dataclasses.dataclass(kind, config=config, frozen=options["frozen"])
+        return self._record(kind, fields)
 
     def typed_dict(self, depth):
         fields = self._fields(depth)
