@@ -7,11 +7,11 @@ local function lease_of(worker)
   if not lease or recovered then return end
   local gap = now() + lease - tonumber(call('ZSCORE', prefix .. LEASES, worker) or 0)
   local two_beats = math.min(2000, lease / 2) + 150 -- see `beat_interval` in leases.py
-  return lease, steady_since and gap >= 0 and gap <= two_beats and now() - steady_since or 0
+  return lease, steady_since and gap >= 0 and gap <= two_beats and real_now() - steady_since or 0
 end
 
 local function renew(worker, lease, connected)
   write_despite_maxmemory()
-  if connected == 0 then call('HSET', prefix .. WORKER .. worker, 'steady_since', now()) end
+  if connected == 0 then call('HSET', prefix .. WORKER .. worker, 'steady_since', real_now()) end
   call('ZADD', prefix .. LEASES, now() + lease, worker)
 end

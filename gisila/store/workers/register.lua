@@ -6,7 +6,7 @@ write_despite_maxmemory()
 mark_format()
 if call('EXISTS', key) == 1 then return end
 call('HSET', key, 'applied', 0, 'reported', 0, 'lease', ARGV[3], 'queues', ARGV[4], 'identity', ARGV[5], 'since', now())
-call('HSET', key, 'steady_since', now())
+call('HSET', key, 'steady_since', real_now())
 call('ZADD', prefix .. LEASES, now() + ARGV[3], ARGV[2])
 for _, queue in ipairs(cjson.decode(ARGV[4])) do
   call('ZADD', prefix .. QUEUES, now() + QUEUE_CHECKED_EVERY, queue)
