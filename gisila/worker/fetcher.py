@@ -12,6 +12,7 @@ from gisila.store.workers.acks import AckBuffer
 from gisila.store.workers.exchange import MAX_EXCHANGE, Claim, ClaimOptions, Finished, exchange, interrupt
 from gisila.worker.admission import Admission
 from gisila.worker.executors.executor import Executor
+from gisila.worker.heartbeat import Heartbeat
 from gisila.worker.joins import Joins
 from gisila.worker.notices import Notices
 from gisila.worker.rate_limits import RateLimiter
@@ -43,6 +44,7 @@ class Fetcher:
         admission: Admission,
         limits: RateLimiter,
         notices: Notices,
+        heartbeat: Heartbeat,
         on_contact: Callable[[StoreError | None], None],
     ) -> None:
         self.progress_at = time.monotonic()
@@ -56,6 +58,7 @@ class Fetcher:
         self._admission = admission
         self._limits = limits
         self._notices = notices
+        self._heartbeat = heartbeat
         self._on_contact = on_contact
         self._loop = asyncio.get_running_loop()
         self._queues = settings.queues
@@ -176,6 +179,8 @@ class Fetcher:
 
     async def _ask(self, request: _Request, wait: float) -> Claim:
         self._unanswered = request
+        # Otherwise a worker whose heartbeat alone is stuck would start tasks under a lease that others may take.
+        request.options.renews = self.progress_at - self._heartbeat.renewed_at > self._settings.lease / 2
         timer = None
         if wait and self.more_in and self.more_in < wait + 0.2:
             timer = self._loop.call_later(self.more_in, self.wake)  # Redis's own timeouts are only as fine as 100 ms

@@ -43,6 +43,7 @@ class Heartbeat(threading.Thread):
         on_beat: Callable[[StoreError | None], None],
     ) -> None:
         super().__init__(name="gisila-heartbeat", daemon=True)
+        self.renewed_at = time.monotonic()  # when it asked for its last renewal that Redis confirmed
         self._worker_id = worker_id
         self._store = store
         self._interval = leases.beat_interval(settings.lease)
@@ -117,6 +118,7 @@ class Heartbeat(threading.Thread):
         request = leases.renew(self._worker_id, self._number, self._activity(runs), news, progress=progress)
         asked_at = time.monotonic()
         renewal = self._store.run_sync(request)
+        self.renewed_at = asked_at
         self._keeper.note_renewal(asked_at, self._store)
         self._reported, self._unanswered = self._unanswered, None
         return renewal

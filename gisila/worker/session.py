@@ -147,7 +147,15 @@ class Session:
                 self._on_beat,
             )
             self._heartbeat.start()
-            parts = (self._acks, self.executor, self._joins, self.admission, self._limits, self.notices)
+            parts = (
+                self._acks,
+                self.executor,
+                self._joins,
+                self.admission,
+                self._limits,
+                self.notices,
+                self._heartbeat,
+            )
             self.fetcher = Fetcher(worker_id, self._store, settings, *parts, self.health.note_contact)
             return self.fetcher
         return None

@@ -91,6 +91,11 @@ if sequence > applied then
   end
 end
 
+if claim.renews then
+  --include workers/_renewal
+  renew(worker, lease_of(worker))
+end
+
 local lists_all, has_large, revoked = sequence ~= applied + 1, false, {}
 if lists_all then
   -- A reply was lost, or Redis lost its last writes. The worker compares all that it should hold with what it does.

@@ -31,6 +31,7 @@ class ClaimOptions(Struct, omit_defaults=True):
     lent: int = 0  # extra slots for urgent tasks, one for each handler that waits for room in Redis
     depth: int = 0  # the greatest `depth` among the tasks of those handlers
     stuck: list[str] = []  # their tasks, once one has waited long; those slots then also take other ready tasks
+    renews: bool = False  # the heartbeat is late, so this exchange renews the lease
 
 
 class Success(NamedTuple):
