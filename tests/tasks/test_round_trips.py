@@ -28,6 +28,7 @@ TRIPS = int(os.environ.get("ROUND_TRIPS", 1000))
 T = TypeVar("T")
 Colour = enum.Enum("Colour", {"RED": "red", "BLUE": "blue"})
 Access = enum.Flag("Access", "READ WRITE")
+Access(0)  # or Pydantic, trying `Access(False)` in a union, adds a member that msgspec rejects
 ZONES = [None, UTC, timezone(timedelta(hours=5, minutes=30))]
 KEYS = {
     int: [0, -1, 7, 2**70],
