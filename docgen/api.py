@@ -16,11 +16,14 @@ INTERNAL = {
     "BeatEntry": "counts_from_last_run jitter_offset timing",
     "CronSchedule": "window_start",
     "DailySchedule": "window_start",
-    "GisilaQueue": "build_message check_size connection parameters_of payload_of result_ttl_of route store",
+    "GisilaQueue": (
+        "build_message check_size connection parameters_of payload_of result_ttl_of route store with_notices"
+    ),
     "RedisBeatLock": "is_in",
     "RedisBeatStateStore": "is_in",
+    "Signature": "as_errback",
     "SlidingWindowLimiter": "available count_start wait",
-    "TaskContext": "depth mark_abandoned note_no_room",
+    "TaskContext": "awaited depth latest_progress mark_abandoned note_no_room reported_progress retry_request",
     "Worker": "why_not_live why_not_ready work",
 }
 # Classes that users get from a public name, and do not import.
@@ -83,7 +86,9 @@ def _is_exception(definition: griffe.Object) -> bool:
 
 
 def _defined_in(module: griffe.Object) -> list[griffe.Object]:
-    return [each for name, each in module.members.items() if isinstance(each, griffe.Object) and name[0] != "_"]
+    """Leaves out what it imports, and a package's modules."""
+    own = [each for each in module.members.values() if isinstance(each, griffe.Object)]
+    return [each for each in own if each.name[0] != "_" and not each.is_module]
 
 
 def _members(cls: griffe.Object, public: list[griffe.Object]) -> list[griffe.Object]:

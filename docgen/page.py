@@ -17,8 +17,8 @@ HEAD = """\
 <!-- Generated from the source by `make generate`. Do not edit. -->
 # Python API
 
-These are the signatures and docstrings of the public names. [Tasks](../tasks.md) and [Schedules](../schedules.md)
-explain the same things with examples.
+These are the signatures and docstrings of the public names. [Tasks](../tasks.md), [Hooks](../hooks.md) and
+[Schedules](../schedules.md) explain the same things with examples.
 
 Await a method that is `async` or returns a `Coroutine`. Its `_sync` form blocks instead, for code with no event loop.
 A `Duration` is a `timedelta` or a number of seconds. Where a signature says `Client`, pass your `GisilaQueue`.

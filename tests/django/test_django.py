@@ -90,7 +90,7 @@ print("all checked")
 
 
 def test_a_django_project(tmp_path, pytestconfig, redis_url, namespace):
-    guide = (pytestconfig.rootpath / "docs/tasks.md").read_text()
+    guide = (pytestconfig.rootpath / "docs/django.md").read_text()
     queue_module = re.search(r"```py\n(# mysite/queue.py.*?)```", guide, re.DOTALL)[1]
     for name, text in {**PROJECT, "mysite/queue.py": queue_module}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

@@ -49,7 +49,7 @@ def test_every_member_that_is_left_out_as_internal_exists():
 
 def test_a_public_name_without_a_docstring_is_reported(tmp_path):
     package = shutil.copytree(ROOT / "gisila", tmp_path / "gisila", ignore=shutil.ignore_patterns("__pycache__"))
-    with (package / "testing.py").open("a") as module:
+    with (package / "testing/__init__.py").open("a") as module:
         module.write("\n\ndef helper() -> None: ...\n")
     assert undocumented(load_api(tmp_path)) == ["gisila.testing.helper"]
 
