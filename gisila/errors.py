@@ -59,13 +59,6 @@ class RetryTask(GisilaError):
         self.cause = cause
 
 
-def retry_request_in(error: BaseException) -> RetryTask | None:
-    """The request for a retry that this exception is, or that it holds if it is a group."""
-    if isinstance(error, BaseExceptionGroup):
-        return next(filter(None, map(retry_request_in, error.exceptions)), None)
-    return error if isinstance(error, RetryTask) else None
-
-
 class TimeLimitExceeded(GisilaError, TimeoutError):
     """A handler ran past its `time_limit`."""
 

@@ -57,7 +57,7 @@ class Transition(Struct, omit_defaults=True):
 
     id: str
     queue: str
-    to: Literal["success", "failure", "revoked", "queue", "head", "claimed"]
+    to: Literal["success", "failure", "revoked", "queue", "head"]
     changes: dict[str, int | str] = {}  # to its header; False removes a field
     delay: int = 0
     ttl: int = 0  # of its result; zero keeps none

@@ -18,12 +18,13 @@ from typing import Any, TypeVar
 
 from gisila.client.base import Client
 from gisila.client.outbox import Submission
-from gisila.errors import TaskFailed, retry_request_in
+from gisila.errors import TaskFailed
 from gisila.logs import running_task
 from gisila.protocol.message import Failure, Reason
 from gisila.protocol.transitions import Claimed
 from gisila.tasks.bridge import InlineBridge, LoopThread
 from gisila.tasks.hooks import TaskOutcome
+from gisila.tasks.retries import retry_request_in
 from gisila.testing.callers import AsyncCaller, BlockingCaller, Caller
 from gisila.testing.queues import all_queues
 from gisila.worker.completer import Completer

@@ -20,12 +20,6 @@ end
 -- Applies a Transition, if the worker still holds its task.
 local function apply(worker, transition)
   local id, queue, to = transition.id, transition.queue, transition.to
-  if to == 'claimed' then
-    local task = call('SISMEMBER', claimed_key(worker, queue), id) == 1 and load(id)
-    if not task then return end
-    change(task, transition.changes)
-    return save(task)
-  end
   local task, before = unclaim(worker, queue, id), debt
   if not task then return end
   last_due, repays_itself = nil, nil

@@ -7,7 +7,7 @@ import pytest
 from gisila.protocol import transitions
 from gisila.protocol.ids import new_task_id
 from gisila.protocol.message import Payload, encode
-from gisila.protocol.transitions import Destination, Transition
+from gisila.protocol.transitions import Destination
 from gisila.protocol.workflow import Step, messages_of
 from gisila.store.tasks import dead
 from gisila.store.tasks.enqueue import Delivery
@@ -59,8 +59,7 @@ def _hold(worker, claimed):
     assert worker.take(1, transitions=[transitions.returned(claimed)]) == []
 
 
-def _mark_and_crash(worker, claimed):
-    worker.apply(Transition(claimed.message.id, "q", "claimed", {"alone": True}))
+def _crash(worker, claimed):
     worker.recover(only_if_expired=False)
 
 
@@ -72,7 +71,7 @@ WAYS_BACK = {
     "never started": lambda worker, claimed: worker.apply(transitions.returned(claimed)),
     "hand-back": lambda worker, _: worker.recover(only_if_expired=False, is_crash=False),
     "lease recovery": lambda worker, _: worker.recover(),
-    "run alone": _mark_and_crash,
+    "run alone": _crash,
     "rate limit": _hold,
     "dead letter and replay": _replay,
     "dead letter whose id is used again": _replay_under_another_id,
