@@ -3,16 +3,13 @@
 import os
 from collections.abc import Collection
 from contextlib import nullcontext
-from typing import Any
 
 import django
-from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.apps import apps
-from django.db import close_old_connections, connections
 from django.utils.module_loading import autodiscover_modules
 
 from gisila.app import GisilaQueue
-from gisila.django.bridge import DjangoBridge
+from gisila.django.bridge import DatabaseScope, DjangoBridge
 from gisila.django.commands import register_commands
 from gisila.taskref import TaskRef
 
@@ -31,7 +28,7 @@ def setup(app: GisilaQueue, settings: str | None = None, *, commands: Collection
     # Not now: in a web process, it is Django's own set-up that imports the app.
     app.hooks.loaders.append(_load)
     # An inline harness runs handlers in the test's transaction, whose connection must stay open.
-    app.hooks.around.append(lambda _: nullcontext() if app.inline else _DatabaseScope())
+    app.hooks.around.append(lambda _: nullcontext() if app.inline else DatabaseScope())
     app.hooks.bridge = DjangoBridge()
     if commands:
         register_commands(app, commands)
@@ -41,26 +38,3 @@ def _load() -> None:
     if not apps.ready:
         django.setup()
     autodiscover_modules("tasks")
-
-
-class _DatabaseScope:
-    """Treats a run as Django treats a request."""
-
-    def __init__(self) -> None:
-        self._own_thread: Any = ThreadSensitiveContext()
-
-    def __enter__(self) -> None:
-        close_old_connections()
-
-    def __exit__(self, *_: object) -> None:
-        close_old_connections()
-
-    async def __aenter__(self) -> None:
-        # The async ORM then has a thread and a connection for this run alone.
-        await self._own_thread.__aenter__()
-
-    async def __aexit__(self, *error: Any) -> None:
-        try:
-            await sync_to_async(connections.close_all)()
-        finally:
-            await self._own_thread.__aexit__(*error)

@@ -2,17 +2,40 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from asgiref.sync import AsyncToSync, SyncToAsync, async_to_sync, sync_to_async
+from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext, async_to_sync, sync_to_async
 from django.db import close_old_connections, connections
 
 from gisila.tasks.bridge import Bridge, InlineBridge, LoopThread, is_in_loop, run_in_new_thread
 
 T = TypeVar("T")
 _ALLOW_ORM_IN_LOOP = "DJANGO_ALLOW_ASYNC_UNSAFE"
+
+
+class DatabaseScope:
+    """Treats a run, or an async hook, as Django treats a request."""
+
+    def __init__(self) -> None:
+        self._own_thread: Any = ThreadSensitiveContext()
+
+    def __enter__(self) -> None:
+        close_old_connections()
+
+    def __exit__(self, *_: object) -> None:
+        close_old_connections()
+
+    async def __aenter__(self) -> None:
+        # The async ORM then has a thread and a connection for this run alone.
+        await self._own_thread.__aenter__()
+
+    async def __aexit__(self, *error: Any) -> None:
+        try:
+            await sync_to_async(connections.close_all)()
+        finally:
+            await self._own_thread.__aexit__(*error)
 
 
 class DjangoBridge(Bridge):
@@ -31,6 +54,17 @@ class DjangoBridge(Bridge):
                 connections.close_all()
             finally:
                 os.environ.pop(_ALLOW_ORM_IN_LOOP, None)
+
+    async def await_lifetime_hook(self, work: Awaitable[Any]) -> None:
+        # Not in a DatabaseScope, whose thread would end under any asyncio task that the hook has started.
+        try:
+            await work
+        finally:
+            await sync_to_async(connections.close_all)()
+
+    async def await_finished_hook(self, work: Awaitable[Any]) -> None:
+        async with DatabaseScope():
+            await work
 
     async def call_is_due(self, ask: Callable[[], T]) -> T:
         def ask_with_sound_connections() -> T:

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from queue import SimpleQueue
@@ -18,6 +18,13 @@ class Bridge:
     async def call_lifetime_hook(self, hook: Callable[[], T]) -> T:
         """Calls a startup or shutdown hook. No task is running, so it may block."""
         return hook()
+
+    async def await_lifetime_hook(self, work: Awaitable[Any]) -> None:
+        await work
+
+    async def await_finished_hook(self, work: Awaitable[Any]) -> None:
+        """Awaits an async `on_finished` hook, while tasks are running."""
+        await work
 
     async def call_is_due(self, ask: Callable[[], T]) -> T:
         return ask()

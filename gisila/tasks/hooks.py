@@ -112,7 +112,7 @@ class Hooks:
             returned = call() if inspect.iscoroutinefunction(hook) else await self.bridge.call_blocking(call)
             if inspect.isawaitable(returned):
                 async with asyncio.timeout(FINISHED_HOOK_SECONDS):  # a thread cannot be stopped
-                    await returned
+                    await self.bridge.await_finished_hook(returned)
         finally:
             timer.cancel()
 
@@ -134,7 +134,7 @@ class Hooks:
 
     async def _call(self, hook: Hook) -> None:
         if inspect.isawaitable(outcome := await self.bridge.call_lifetime_hook(hook)):
-            await outcome
+            await self.bridge.await_lifetime_hook(outcome)
 
 
 def name_of(hook: object) -> str:

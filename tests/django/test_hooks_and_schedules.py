@@ -42,6 +42,31 @@ async def guarded():
 def in_child():
     return "child"
 """
+DROPPING_HOOKS = """
+from asgiref.sync import sync_to_async
+from django.db import connection
+from mysite.queue import app
+from orders.models import Note
+
+async def note_and_lose_the_connection(text):
+    await Note.objects.acreate(text=text)
+    await sync_to_async(lambda: connection.connection.close())()
+
+@app.on_startup
+async def start():
+    await note_and_lose_the_connection("startup")
+
+@app.on_shutdown
+async def stop():
+    await note_and_lose_the_connection("shutdown")
+
+@app.on_finished
+async def finished(outcome):
+    await note_and_lose_the_connection("async")
+
+app.on_finished(lambda outcome: note_and_lose_the_connection("returned"))
+app.task("ping", lambda: None)
+"""
 BEAT = """
 from gisila import Beat, Schedule
 from mysite.queue import app
@@ -81,6 +106,16 @@ def test_plain_hooks_use_the_orm(tmp_path, app, redis_url):
         worker.process.terminate()
         assert worker.process.wait(30) == 0, worker.log
     assert sorted(notes(tmp_path)) == ["SynchronousOnlyOperation", "child", *["shutdown"] * 2, *["startup"] * 2]
+
+
+def test_a_connection_that_drops_in_one_async_hook_harms_no_other(tmp_path, app, redis_url):
+    write_project(tmp_path, {"orders/tasks.py": DROPPING_HOOKS})
+    with WorkerProcess(tmp_path, "mysite.queue:app", redis_url, app.namespace) as worker:
+        for _ in range(3):
+            app.send_sync("ping", queue="default").get_sync(60)
+        worker.process.terminate()
+        assert worker.process.wait(30) == 0, worker.log
+    assert sorted(notes(tmp_path)) == [*["async"] * 3, *["returned"] * 3, "shutdown", "startup"]
 
 
 def test_a_schedule_uses_the_orm_and_shows_its_error_until_it_works_again(tmp_path, app, redis_url):
