@@ -110,7 +110,7 @@ def command(
     check_store(app, store)
     tasks = counted(len(loaded.registry), "task")
     log.info("%s; taking from %s in %s on %s", tasks, queues, store.namespace, store.endpoint)
-    parents.find_parent = lambda: worker.session.executor.backpressure.find_parent() if worker.session else None
+    parents.find_parent = lambda: worker.session.find_parent() if worker.session else None
     gc.freeze()  # what the imports made never needs scanning again
     collector.is_on = True
     _keep_freed_memory()

@@ -1,9 +1,10 @@
-"""Finds the handler that is sending a task, if there is one. That handler is the task's parent.
+"""Finds the handler or `on_finished` hook that is sending a task, if there is one. That is the task's parent.
 
 A parent's calls are part of work that was already accepted, so they wait for room when Redis is full.
 """
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Protocol, cast
 
 from gisila.errors import StoreFull
@@ -20,12 +21,13 @@ class Parent(Protocol):
     def note_no_room(self, error: StoreFull) -> None: ...
 
 
+running_hook: ContextVar[Parent | None] = ContextVar("gisila_running_hook", default=None)
 # A thread that a handler starts has no context. In a process that only runs tasks, this says whose it is.
 find_parent: Callable[[], Parent | None] | None = None
 
 
 def current_parent() -> Parent | None:
-    return cast("Parent | None", running_task.get()) or (find_parent and find_parent()) or None
+    return cast("Parent | None", running_task.get()) or running_hook.get() or (find_parent and find_parent()) or None
 
 
 def tell_parents(parents: Iterable[Parent | None], error: StoreFull) -> bool:

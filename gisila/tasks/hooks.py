@@ -1,14 +1,11 @@
 """Users' code that runs around a worker's life, and as each task is sent, runs and ends."""
 
-import asyncio
 import inspect
-import logging
 import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from typing import Any
 
 from gisila.errors import ArgumentError, TaskFailed
@@ -18,7 +15,6 @@ from gisila.tasks.bridge import Bridge
 from gisila.tasks.context import TaskContext
 
 FINISHED_HOOK_SECONDS = 60.0
-log = logging.getLogger("gisila.worker")
 
 
 @dataclass(frozen=True)
@@ -90,31 +86,6 @@ class Hooks:
     def add_finished(self, hook: FinishedHook) -> None:
         _check_takes_one(hook, "on_finished", "outcome")
         self.finished.append(hook)
-
-    async def notify_finished(self, outcome: TaskOutcome) -> None:
-        """Runs each `on_finished` hook, and logs what it raises."""
-        task, about = asyncio.current_task(), {"task_id": outcome.id, "task_name": outcome.task}
-        for hook in self.finished:
-            try:
-                await self._call_finished(hook, outcome, about)
-            except (KeyboardInterrupt, GeneratorExit):
-                raise
-            except BaseException:
-                if task and task.cancelling():
-                    raise
-                log.exception("the on_finished hook %s raised", name_of(hook), extra=about)
-
-    async def _call_finished(self, hook: FinishedHook, outcome: TaskOutcome, about: dict[str, str]) -> None:
-        text = f"the on_finished hook {name_of(hook)} has run for {FINISHED_HOOK_SECONDS:g} s"
-        timer = asyncio.get_running_loop().call_later(FINISHED_HOOK_SECONDS, partial(log.error, text, extra=about))
-        try:
-            call = partial(hook, outcome)
-            returned = call() if inspect.iscoroutinefunction(hook) else await self.bridge.call_blocking(call)
-            if inspect.isawaitable(returned):
-                async with asyncio.timeout(FINISHED_HOOK_SECONDS):  # a thread cannot be stopped
-                    await self.bridge.await_finished_hook(returned)
-        finally:
-            timer.cancel()
 
     def load(self) -> None:
         while self.loaders:

@@ -6,13 +6,14 @@ While they wait, the fetcher lends their slots to other tasks, since finishing t
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
+from gisila.client.parents import Parent
 from gisila.errors import StoreFull
 from gisila.worker.run import Run
 
-_NOTED_FOR = 0.35  # a call that waits says so ten times a second
+NOTED_FOR = 0.35  # a call that waits says so ten times a second
 _WARN_AFTER, _WARN_EVERY = 2.0, 30.0
 log = logging.getLogger("gisila.worker")
 
@@ -33,18 +34,18 @@ class Backpressure:
     def waiting(self) -> list[Run]:
         if not self._noted:
             return []
-        since = time.monotonic() - _NOTED_FOR
+        since = time.monotonic() - NOTED_FOR
         self._noted = {run: at for run, at in self._noted.items() if at > since and self._running.get(run.id) is run}
         return list(self._noted)
 
-    def find_parent(self) -> "_AnyOf | None":
-        """A thread that a handler started has no context, so its calls count as those of every running task."""
-        runs = list(self._running.values())
+    def find_parent(self, hooks: Iterable[Parent]) -> "_AnyOf | None":
+        """A thread that a handler or a hook started has no context, so its calls count as those of all that run."""
+        runs = [*self._running.values(), *hooks]
         return _AnyOf(runs) if runs else None
 
     def _note(self, run: Run, error: StoreFull) -> None:
         now = time.monotonic()
-        run.waited_for_room += min(now - self._noted.get(run, 0), _NOTED_FOR)
+        run.waited_for_room += min(now - self._noted.get(run, 0), NOTED_FOR)
         self._noted[run] = now
         if run.waited_for_room > _WARN_AFTER and now - self._warned_at > _WARN_EVERY:
             self._warned_at = now
@@ -53,7 +54,7 @@ class Backpressure:
 
 
 class _AnyOf:
-    def __init__(self, runs: list[Run]) -> None:
+    def __init__(self, runs: list[Parent]) -> None:
         self.id = " ".join(run.id for run in runs)
         self.depth = max(run.depth for run in runs)
         self._runs = runs

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 
 from gisila.errors import StoreError
 from gisila.worker.executors.executor import Executor
+from gisila.worker.hook_runner import HookRunner
 from gisila.worker.run import Run
 
 STUCK_SECONDS = 30.0
@@ -17,10 +19,11 @@ log = logging.getLogger("gisila.worker")
 
 
 class Health:
-    def __init__(self, executor: Executor, concurrency: int) -> None:
+    def __init__(self, executor: Executor, hooks: HookRunner, concurrency: int) -> None:
         self.ticked_at = time.monotonic()
         self.store_error: StoreError | None = None
         self._executor = executor
+        self._hooks = hooks
         self._concurrency = concurrency
         self._loop = asyncio.get_running_loop()
         self._last_blamed: str | None = None
@@ -56,8 +59,16 @@ class Health:
         return None
 
     def wedged(self) -> str | None:
-        overdue = {run: time.monotonic() - since for run, since in self._executor.abandoned.items() if run.overdue}
-        is_full = len(overdue) >= self._concurrency and min(overdue.values()) > ALL_OVERDUE_SECONDS
-        if is_full or max(overdue.values(), default=0) > ANY_OVERDUE_SECONDS:
-            return f"handlers of {', '.join(sorted({run.task for run in overdue}))} do not stop at their time limit"
+        runs = {run: since for run, since in self._executor.abandoned.items() if run.overdue}
+        if self._are_too_many(runs.values()):
+            return f"handlers of {', '.join(sorted({run.task for run in runs}))} do not stop at their time limit"
+        if self._are_too_many((hooks := self._hooks.overdue).values()):
+            return (
+                f"on_finished hooks do not stop at their time limit: {', '.join(sorted({run.name for run in hooks}))}"
+            )
         return None
+
+    def _are_too_many(self, overdue_since: Iterable[float]) -> bool:
+        seconds = [time.monotonic() - since for since in overdue_since]
+        is_full = sum(each > ALL_OVERDUE_SECONDS for each in seconds) >= self._concurrency
+        return is_full or max(seconds, default=0) > ANY_OVERDUE_SECONDS

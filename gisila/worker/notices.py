@@ -10,14 +10,16 @@ import msgspec
 
 from gisila.client.base import Client
 from gisila.client.result import error_of, restore_result
-from gisila.errors import StoreError
+from gisila.errors import StoreError, StoreFull
 from gisila.store import Store
 from gisila.store.tasks import notices
 from gisila.store.tasks.notices import Notice
 from gisila.tasks.hooks import TaskOutcome
 from gisila.tasks.serialization import without_marks
 from gisila.times import from_epoch_ms
+from gisila.worker.backpressure import NOTED_FOR
 from gisila.worker.completer import NOTICE_WEIGHT, Completer
+from gisila.worker.hook_runner import HookRunner
 
 MOST_OWED = 1000 * NOTICE_WEIGHT
 _MOST_AT_ONCE = 250
@@ -26,6 +28,7 @@ _IDLE_SECONDS = 1.0
 _BUSY_SECONDS = 0.1
 _LEAST_DRAIN_SECONDS = 2.0
 _PAUSE_AFTER_ERROR = 0.25
+_WARN_AFTER, _WARN_EVERY = 5.0, 60.0
 log = logging.getLogger("gisila.worker")
 
 
@@ -36,6 +39,7 @@ class Notices:
         self, app: Client, store: Store, completer: Completer, concurrency: int, wake: Callable[[], None]
     ) -> None:
         self.is_behind = False  # the worker ends tasks faster than its hooks run, so it must claim no more for now
+        self.runner = HookRunner(app.hooks, self._note_no_room)
         self._app = app
         self._store = store
         self._completer = completer
@@ -43,12 +47,19 @@ class Notices:
         self._wake_fetcher = wake
         self._worker_id = ""  # empty unless the app had a hook when the lease began
         self._running: dict[int, asyncio.Task[None]] = {}
+        self._weights: dict[int, int] = {}  # of the running notices, which Redis still holds
         self._finished: list[int] = []  # numbers that the store has yet to hear of
         self._has_delivered = False
         self._changed = asyncio.Event()
         self._enough: Callable[[], bool] | None = None  # set while someone waits in `catch_up`
+        self._may_claim = False  # whether they will then look for tasks again
         self._caught_up = asyncio.Event()
         self._listened_at = 0.0
+        self._loop = asyncio.get_running_loop()
+        self._no_room: StoreFull | None = None  # set while a hook waits to send a task
+        self._no_room_at = 0.0
+        self._held_up_at = 0.0
+        self._warn_at = 0.0
         completer.on_owed = self._check_pace
 
     @asynccontextmanager
@@ -57,7 +68,7 @@ class Notices:
         if not self._app.hooks.finished:
             yield
             return
-        self._worker_id, self._finished, self._running = worker_id, [], {}
+        self._worker_id, self._finished, self._running, self._weights = worker_id, [], {}, {}
         self._pay(self._completer.owed)
         # Before the first claim, or an outcome could go without its notice.
         while not await self._listen():  # noqa: ASYNC110
@@ -77,6 +88,7 @@ class Notices:
             return False
         deadline = time.monotonic() + _LEAST_DRAIN_SECONDS
         self._enough = lambda: not everything and not self._completer.owed and time.monotonic() > deadline
+        self._may_claim = everything
         self._caught_up.clear()
         self._changed.set()
         with suppress(StoreError):
@@ -101,6 +113,8 @@ class Notices:
         while True:
             if time.monotonic() - self._listened_at > _LISTEN_EVERY:
                 await self._listen()
+            self._check_pace()
+            self._warn_if_held_up()
             self._changed.clear()
             enough, finished = self._enough, self._finished.copy()
             is_leaving = bool(enough and enough())
@@ -125,11 +139,17 @@ class Notices:
                 )
             for notice in taken.notices:
                 self._running[number] = asyncio.create_task(self._deliver(number, notice))
+                self._weights[number] = NOTICE_WEIGHT + len(notice.value)
                 number += 1
-            if is_all := taken.is_all:
-                self._pay(self._completer.owed)
+            # If none is left, other workers have taken the rest of what this one owed.
+            is_all = taken.is_all
+            self._completer.owed = max(sum(self._weights.values()), 0 if is_all else self._completer.owed)
+            self._check_pace()
             if enough and enough is self._enough and (is_all or is_leaving) and not (self._running or self._finished):
                 self._enough = None
+                self._caught_up.set()
+            if self._no_room and self._enough and self._may_claim:  # only more tasks can make the room
+                self._has_delivered = True
                 self._caught_up.set()
             if self._running and (is_all or is_leaving or len(self._running) >= self._most):
                 with suppress(TimeoutError):
@@ -137,7 +157,8 @@ class Notices:
                         await self._changed.wait()
 
     async def _deliver(self, number: int, notice: Notice) -> None:
-        running, finished = self._running, self._finished  # those of this lease, which a hook may outlast
+        # Those of this lease, which a hook may outlast.
+        running, finished, weights = self._running, self._finished, self._weights
         try:
             await self._notify(self._outcome_of(notice))
         finally:  # if the end of the lease cancelled it, nothing reports `finished` any more
@@ -145,10 +166,10 @@ class Notices:
             finished.append(number)
             self._changed.set()
             self._has_delivered = True
-            self._pay(NOTICE_WEIGHT + len(notice.value))
+            self._pay(weights.pop(number))
 
     async def _notify(self, outcome: TaskOutcome) -> None:
-        await self._app.hooks.notify_finished(outcome)
+        await self.runner.notify(outcome)
 
     def _outcome_of(self, notice: Notice) -> TaskOutcome:
         result = None
@@ -168,6 +189,31 @@ class Notices:
         self._check_pace()
 
     def _check_pace(self) -> None:
-        was_behind, self.is_behind = self.is_behind, bool(self._worker_id) and self._completer.owed >= MOST_OWED
-        if was_behind and not self.is_behind:
+        if self._no_room and time.monotonic() - self._no_room_at > NOTED_FOR:
+            self._no_room = None
+        # A hook that waits for room needs tasks to end. Meanwhile Redis holds back those that would take more room.
+        is_behind = bool(self._worker_id) and self._completer.owed >= MOST_OWED and not self._no_room
+        was_behind, self.is_behind = self.is_behind, is_behind
+        if was_behind and not is_behind:
             self._wake_fetcher()
+
+    def _note_no_room(self, error: StoreFull) -> None:
+        """Any thread may call it."""
+        self._no_room_at, self._no_room = time.monotonic(), error
+        with suppress(RuntimeError):  # the loop has ended
+            self._loop.call_soon_threadsafe(self._check_pace)
+
+    def _warn_if_held_up(self) -> None:
+        """Brief waits are normal under load. This warns of one that lasts, or of a run of them."""
+        now = time.monotonic()
+        if not (self.is_behind or self._no_room):
+            return
+        if now - self._held_up_at > _IDLE_SECONDS:
+            self._warn_at = max(self._warn_at, now + _WARN_AFTER)
+        self._held_up_at = now
+        if now >= self._warn_at:
+            self._warn_at = now + _WARN_EVERY
+            if error := self._no_room:
+                log.warning("an on_finished hook waits for room to send: %s", error)
+            else:
+                log.warning("the on_finished hooks are behind, so this worker claims tasks only as fast as they end")

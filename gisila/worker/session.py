@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import gisila
 from gisila.client.base import Client
+from gisila.client.parents import Parent
 from gisila.errors import LeaseLost, MigrationNeeded, NewerFormat, StoreDenied, StoreError, StoreUnavailable
 from gisila.protocol.message import Event, new_id
 from gisila.store.history import events
@@ -58,7 +59,7 @@ class Session:
         self._joins = Joins(app, self._store, self.completer)
         self.admission = Admission(app, self.completer, self.executor, self._joins, limits, settings.unknown_task_wait)
         self.notices = Notices(app, self._store, self.completer, settings.concurrency, self._wake)
-        self.health = Health(self.executor, settings.concurrency)
+        self.health = Health(self.executor, self.notices.runner, settings.concurrency)
         self._heartbeat: Heartbeat | None = None
         self._leaves_silently = False
 
@@ -76,6 +77,9 @@ class Session:
                 log.warning("the lease was lost, so %d running tasks are abandoned", len(self.executor.running))
                 self._disown_all()
                 await self._end_lease()
+
+    def find_parent(self) -> Parent | None:
+        return self.executor.backpressure.find_parent(self.notices.runner.running)
 
     def drain(self) -> None:
         self.admission.is_open = False

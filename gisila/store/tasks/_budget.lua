@@ -7,6 +7,7 @@
 --   from 2    tasks whose runs have added to the debt are held back, and others pass: see workers/_throttle.lua
 --   from 3    handlers wait to send
 --   from 4    those tasks are held back even if nothing else can start
+-- on_finished hooks send as handlers do. _admit.lua says how the debt that their notices make up counts.
 -- BUDGET holds: usage (JSON) and measured_at; evicted_until, when the last evicted result was stored; tight;
 -- workflows, the bytes of the results that they keep; notices, their bytes; dropped_notices; and expiry_cursor.
 local LEAST_ALLOWANCE = 96 * 1024
