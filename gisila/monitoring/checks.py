@@ -9,6 +9,7 @@ from gisila.schedules.entry import RESOURCE_PREFIX
 from gisila.store.tasks.usage import size
 
 LONG_WAIT_SECONDS = 30
+_MANY_OUTCOMES = 1000  # for each worker; a busy one lets its hooks fall this far behind
 DEADLOCK_ADVICE = (
     "Send the awaited tasks to a queue that other workers take from, or use a chain or a chord instead of get(). "
     "For now, add a worker or raise concurrency."
@@ -18,7 +19,7 @@ _LEVELS = ("error", "warning", "note")
 
 def diagnose(status: Status) -> list[Problem]:
     """Returns the problems, the worst first."""
-    problems = [*_redis_at_risk(status), *_lost_workers(status), *_deadlocked(status)]
+    problems = [*_redis_at_risk(status), *_lost_workers(status), *_deadlocked(status), *_hooks_behind(status)]
     paused_tasks, workers_of = set(status.paused_tasks), defaultdict(list)
     for worker in status.workers:
         for name in worker.queues:
@@ -64,6 +65,20 @@ def describe_deadlock(workers: str, tasks: Sequence[str]) -> str:
         f"Deadlock: every slot of {workers} runs {some_of(tasks)}, "
         "which waits in get() for the result of a task that has no free slot to run in"
     )
+
+
+def _hooks_behind(status: Status) -> Iterator[Problem]:
+    count, seconds = status.waiting_outcomes, status.outcomes_wait_seconds
+    workers = sum(worker.state != "lost" for worker in status.workers)
+    if count and (
+        seconds >= LONG_WAIT_SECONDS or count > 2 * _MANY_OUTCOMES * max(1, workers) or status.memory.is_full
+    ):
+        text = f"{counted(count, 'outcome')} waiting for an on_finished hook, for {span(seconds)} so far"
+        if workers:
+            advice = "Check that a worker has the hook, and read its log. Make the hook quicker, or add workers."
+        else:
+            advice = "No worker is running. The next one that has the hook runs it."
+        yield Problem("warning", "hooks-behind", "", text, advice)
 
 
 def _stalled(queue: QueueStatus, workers: Sequence[WorkerStatus]) -> Iterator[Problem]:

@@ -78,6 +78,7 @@ class MemoryStatus(Struct):
     used: int | None  # by all of Redis; None if it does not say
     limit: int | None  # None if Redis has none, or does not say
     tasks: int
+    outcomes: int  # whose on_finished hooks have yet to end
     dead_letters: int
     results: int
     results_reach_seconds: float | None  # how far back no result has gone early; None if there are none
@@ -110,6 +111,8 @@ class Status(Struct):
     failing_schedules: list[str]
     dead_letters: int
     dropped_dead_letters: int
+    waiting_outcomes: int  # for a worker to run the on_finished hook on them
+    outcomes_wait_seconds: float
     redis_warning: str | None
     memory: MemoryStatus
 

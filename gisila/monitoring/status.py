@@ -42,6 +42,8 @@ def read_status(store: Store) -> Op[Status]:
         failing_schedules=(yield from browse.failing_schedules()),
         dead_letters=letters.total,
         dropped_dead_letters=letters.dropped,
+        waiting_outcomes=memory.usage.waiting_notices,
+        outcomes_wait_seconds=memory.usage.notices_wait / 1000,
         redis_warning=memory.warning,
         memory=_memory_status(memory),
     )
@@ -132,6 +134,7 @@ def _memory_status(memory: Memory) -> MemoryStatus:
         used=memory.used or None,
         limit=memory.maxmemory or None,
         tasks=usage.tasks,
+        outcomes=usage.notices,
         dead_letters=usage.dead,
         results=usage.results,
         results_reach_seconds=reach and max(0, usage.now - reach) / 1000,

@@ -32,7 +32,8 @@ class Memory(NamedTuple):
         if self.is_tight or self.maxmemory:
             return self.is_tight or self.used - self.usage.results >= _NEARLY_FULL * self.maxmemory
         # A capacity that the namespace has since outgrown was that of a smaller Redis.
-        return _NEARLY_FULL * self.capacity < self.usage.tasks + self.usage.dead <= self.capacity / _NEARLY_FULL
+        kept = self.usage.tasks + self.usage.notices + self.usage.dead
+        return _NEARLY_FULL * self.capacity < kept <= self.capacity / _NEARLY_FULL
 
     @property
     def are_results_evicted(self) -> bool:

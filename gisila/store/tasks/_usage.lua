@@ -1,5 +1,6 @@
 -- What takes the room, as JSON for usage.py. Tasks and results are estimated from samples.
 --include tasks/_buckets
+--include tasks/_notice_backlog
 --include tasks/_states
 local function measure_queues()
   local queues = {}
@@ -56,6 +57,14 @@ local function measure_results()
   return bytes, oldest
 end
 
+-- Gives their bytes, how many wait, and for how long those of the task with the most have waited.
+local function measure_notices()
+  local bytes = math.max(0, tonumber(call('HGET', prefix .. BUDGET, 'notices') or 0))
+  local count, name = notice_backlog()
+  local at = name and match(call('LINDEX', prefix .. NOTICES .. name, 0), '^%d+ %S+ %S+ (%d+)')
+  return bytes, count, at and math.max(0, now() - at) or 0
+end
+
 local function measure_usage()
   local queues, tasks, largest_queue, largest = measure_queues(), 0, '', 0
   queues[''] = (queues[''] or 0) + math.max(0, tonumber(call('HGET', prefix .. BUDGET, 'workflows') or 0))
@@ -63,13 +72,15 @@ local function measure_usage()
     tasks = tasks + bytes
     if queue ~= '' and bytes > largest then largest_queue, largest = queue, bytes end
   end
-  tasks = tasks + math.max(0, tonumber(call('HGET', prefix .. BUDGET, 'notices') or 0))
+  local notices, waiting_notices, notices_wait = measure_notices()
   local results, oldest = measure_results()
   local letters, dead = unpack(call('HMGET', prefix .. DEAD_TOTALS, 'letters', 'bytes'))
   dead = math.max(0, tonumber(dead or 0))
   return string.format(
     '{"now":%.0f,"total":%.0f,"tasks":%.0f,"largest_queue":"%s","largest_queue_bytes":%.0f,"dead":%.0f,' ..
-    '"workflows":%.0f,"letters":%.0f,"results":%.0f,"oldest_result":%.0f,"evicted_until":%.0f}',
-    real_now(), tasks + dead + results, tasks, largest_queue, largest, dead, queues[''],
-    tonumber(letters or 0), results, oldest or 0, tonumber(call('HGET', prefix .. BUDGET, 'evicted_until') or 0))
+    '"workflows":%.0f,"letters":%.0f,"results":%.0f,"oldest_result":%.0f,"evicted_until":%.0f,' ..
+    '"notices":%.0f,"waiting_notices":%.0f,"notices_wait":%.0f}',
+    real_now(), tasks + notices + dead + results, tasks, largest_queue, largest, dead, queues[''],
+    tonumber(letters or 0), results, oldest or 0, tonumber(call('HGET', prefix .. BUDGET, 'evicted_until') or 0),
+    notices, waiting_notices, notices_wait)
 end

@@ -24,6 +24,9 @@ class Usage(Struct):
     oldest_result: int  # zero: there is none
     evicted_until: int  # when the last result that had to go early was stored; zero if none has
     workflows: int = 0  # the part of `tasks` that is later steps, and the results that they wait with
+    notices: int = 0  # outcomes whose on_finished hooks have yet to end
+    waiting_notices: int = 0  # how many of those no worker has taken
+    notices_wait: int = 0  # milliseconds, for the oldest one of the task that has the most
 
     @property
     def results_reach(self) -> int | None:
@@ -35,8 +38,9 @@ class Usage(Struct):
         if self.workflows > self.tasks / 10:
             parts.append(f"{size(self.workflows)} in workflows that wait for their current steps")
         largest = f" ({', '.join(parts)})" if parts else ""
+        notices = f"outcomes that wait for an on_finished hook {size(self.notices)}, " if self.notices else ""
         return (
-            f"unfinished tasks take about {size(self.tasks)}{largest}, "
+            f"unfinished tasks take about {size(self.tasks)}{largest}, {notices}"
             f"dead letters {size(self.dead)} and results {size(self.results)}"
         )
 
@@ -45,8 +49,10 @@ class Usage(Struct):
         others = "Most of its memory is not this namespace's: free it there, or give Redis more"
         if self.total < 1 << 19:
             return others
-        if self.results > self.dead + self.tasks:
+        if self.results > self.dead + self.tasks + self.notices:
             own = "Results make way once the callers that wait for them have read them"
+        elif self.notices > max(self.dead, self.tasks):
+            own = "Workers free it as they run the on_finished hook: make the hook quicker, or add workers that have it"
         elif self.dead > self.tasks:
             own = "`gisila dead replay --all` or `gisila dead discard --all` frees the dead letters"
         else:
