@@ -2,7 +2,8 @@
 
 A model has two JSON forms:
 
-- Its *dump* is what `model_dump` gives, and the reader validates it. The key `$gisila.unset` lists the unset fields.
+- Its *dump* is what `model_dump` gives, and the reader validates it. The key `$gisila.unset` lists the unset fields,
+  and `$gisila.filled` those of them that may differ from their defaults.
 - Its *state* serves when validating the dump would give another value, as with a serialization alias or a validator
   that converts. It holds the fields by name, and the key `$gisila.model` holds the rest. The reader checks each field's
   type but runs no validator, because the sender's model has already passed them.
@@ -22,6 +23,7 @@ from typing import Any
 import msgspec
 
 from gisila.tasks.annotations import is_alias, is_restorable, resolve_in_class
+from gisila.tasks.attributes import STATE_KEY, restore_attributes
 from gisila.tasks.differences import (
     CHILDLESS,
     LEAVES,
@@ -30,14 +32,18 @@ from gisila.tasks.differences import (
     change_in_state,
     fields_of,
     find_dropped,
+    holds_default,
+    ignores_extra,
     is_model,
+    keys_of,
     unparametrized,
 )
 from gisila.tasks.misfits import Incomplete, Misfit, UnknownPart, kind_of
 
 UNSET_KEY = "$gisila.unset"
-STATE_KEY = "$gisila.model"
+FILLED_KEY = "$gisila.filled"
 STATE_MARK = f'"{STATE_KEY}":'.encode()
+_MARK_KEYS = (UNSET_KEY, FILLED_KEY, STATE_KEY)
 _UNSET_MARK = f'"{UNSET_KEY}":'.encode()
 
 
@@ -59,12 +65,17 @@ def _dump(value: Any) -> Any:
         return _simplify(value)
     plain = value.model_dump(mode="json", by_alias=True, warnings=False)
     unset = [
-        path + name
+        (path + name, holds_default(model, name))
         for path, model in _models_in(value)
         for name in fields_of(type(model)) or ()
         if name not in model.__pydantic_fields_set__
     ]
-    return {**plain, UNSET_KEY: unset} if unset and type(plain) is dict else plain
+    if not unset or type(plain) is not dict:
+        return plain
+    plain = {**plain, UNSET_KEY: [path for path, _ in unset]}
+    if filled := [path for path, is_default in unset if not is_default]:
+        plain[FILLED_KEY] = filled
+    return plain
 
 
 def _state(value: Any) -> Any:
@@ -84,10 +95,12 @@ def _state(value: Any) -> Any:
             if name not in rebuilt or change_in_state(item, rebuilt[name]):
                 private[name] = item
     infinite = [name for name, item in fields.items() if type(item) is float and math.isinf(item)]
+    unset = [name for name in fields if name not in value.__pydantic_fields_set__]
     rest = {
         "name": unparametrized(kind).__name__,
         "module": unparametrized(kind).__module__,
-        "unset": [name for name in fields if name not in value.__pydantic_fields_set__],
+        "unset": unset,
+        "filled": [name for name in unset if not holds_default(value, name)],
         "extra": list(value.__pydantic_extra__ or ()),
         "private": private,
         "infinite": infinite,
@@ -154,7 +167,7 @@ def without_marks(plain: Any) -> Any:
 
 def _unmarked(plain: Any) -> Any:
     if type(plain) is dict:
-        return {key: _unmarked(item) for key, item in plain.items() if key not in (UNSET_KEY, STATE_KEY)}
+        return {key: _unmarked(item) for key, item in plain.items() if key not in _MARK_KEYS}
     return [_unmarked(item) for item in plain] if type(plain) is list else plain
 
 
@@ -165,6 +178,13 @@ def convert(plain: Any, annotation: Any) -> Any:
 def refuse_dropped(dropped: list[tuple[Any, Any]]) -> None:
     if dropped:
         raise UnknownPart(f"this version of the code has no field {dropped[0][0]!r}")
+
+
+def make_whole(plain: Any, value: Any) -> None:
+    """Sets the attributes that came with the value's fields, and refuses any other key that it has no field for."""
+    if dropped := find_dropped(plain, value):
+        read = restore_attributes(value, plain)
+        refuse_dropped([(key, holder) for key, holder in dropped if key != STATE_KEY or id(holder) not in read])
 
 
 def load(kind: Any, plain: Any) -> Any:
@@ -178,12 +198,13 @@ def load(kind: Any, plain: Any) -> Any:
 
 def _load_dump(kind: Any, plain: Any) -> Any:
     unset: set[str] = set()
+    filled = ()
     if type(plain) is dict and UNSET_KEY in plain:
         plain = dict(plain)
-        unset = set(plain.pop(UNSET_KEY))
+        unset, filled = set(plain.pop(UNSET_KEY)), plain.pop(FILLED_KEY, ())
     model = _validate(kind, plain)
     if dropped := find_dropped(plain, model, into_models=True):
-        harmless = {_locate(plain, path) for path in unset}
+        harmless = {_locate(plain, path) for path in unset.difference(filled)}
         dropped = [(key, holder) for key, holder in dropped if (key, id(holder)) not in harmless]
         for key in dict(dropped):
             holders = [each for each in dropped if each[0] == key]
@@ -247,7 +268,9 @@ def _load_state(base: Any, plain: dict[str, Any]) -> Any:
     unset, fields = set(rest.get("unset", ())), kind.model_fields
     takes_extra = kind.model_config.get("extra") == "allow"
     extra = {name: plain.pop(name) for name in rest.get("extra", ()) if takes_extra and name not in fields}
-    refuse_dropped([(name, plain) for name in plain if name not in fields and name not in unset])
+    if not ignores_extra(kind):
+        harmless = unset.difference(rest.get("filled", ()))
+        refuse_dropped([(name, plain) for name in plain if name not in fields and name not in harmless])
     values = {}
     for name, field in fields.items():
         if name not in plain:
@@ -321,7 +344,7 @@ def _field_reader(kind: Any, name: str) -> Callable[[Any], Any]:
             if not is_readable and adapter:
                 raise Misfit(f"JSON cannot say how to restore {declared}")
             value = convert(plain, annotation) if is_readable else plain
-            refuse_dropped(find_dropped(plain, value))
+            make_whole(plain, value)
         except ValueError as error:
             problem = kind_of(error)(f"in the field {name!r}, {error}")
             if not adapter or type(problem) is not Misfit:
@@ -353,13 +376,17 @@ class _Union(type):
         for member in members:
             try:
                 value = convert(plain, member)
-                refuse_dropped(find_dropped(plain, value))
+                make_whole(plain, value)
             except ValueError as error:
                 errors.append(kind_of(error)(str(error)))
                 continue
             if not is_model(type(value)) or (type(plain) is dict and STATE_KEY in plain):
                 return value
             values.append(value)
+        if len(values) > 1 and type(plain) is dict:  # one that ignores keys gives way to one that has them all
+            given = plain.keys() - _MARK_KEYS
+            lossy = [ignores_extra(type(each)) and not given.issubset(keys_of(type(each)) or ()) for each in values]
+            values = [each for each, is_lossy in zip(values, lossy, strict=True) if not is_lossy] or values
         if len(values) > 1:
             raise Misfit(f"the JSON fits both {type(values[0]).__name__} and {type(values[1]).__name__}")
         if values:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 from uuid import UUID
 
 T = TypeVar("T")
@@ -100,10 +100,15 @@ def _change_in_fields(sent: Any, restored: Any, names: tuple[str, ...]) -> str |
         if len(ours) <= len(names):
             return None
     for name, value in ours.items():
-        is_cache = name.startswith("__") or hasattr(getattr(type(sent), name, None), "__get__")
-        if name not in names and not is_cache and (change := change_in_state(value, theirs.get(name, _ABSENT))):
+        if is_attribute(sent, name) and (change := change_in_state(value, theirs.get(name, _ABSENT))):
             return f".{name}{change}"
     return None
+
+
+def is_attribute(value: Any, name: str) -> bool:
+    """Whether the name is neither a field nor a cache."""
+    is_cache = name.startswith("__") or hasattr(getattr(type(value), name, None), "__get__")
+    return not is_cache and name not in (fields_of(type(value)) or ())
 
 
 def change_in_state(sent: Any, rebuilt: Any) -> str | None:
@@ -112,6 +117,22 @@ def change_in_state(sent: Any, rebuilt: Any) -> str | None:
     if kind.__eq__ is object.__eq__ and type(rebuilt) is kind and not isinstance(sent, Enum | type):
         return find_change(sent, rebuilt) if fields_of(kind) else None
     return find_change(sent, rebuilt)
+
+
+def holds_default(model: Any, name: str) -> bool:
+    """Whether an unset field is sure to be as the model made it. A list, for one, may have been filled in place."""
+    field, value = type(model).model_fields[name], vars(model).get(name, _ABSENT)
+    factory = field.default_factory
+    if factory is None:
+        return value is field.default or not find_change(value, field.default)
+    if is_model(factory):
+        is_unset = type(value) is factory and not value.__pydantic_fields_set__
+        return is_unset and all(holds_default(value, each) for each in factory.model_fields)
+    # Any other factory may give another value each time, or have an effect, as a counter does.
+    code = getattr(factory, "__code__", None)
+    is_literal = code and not (code.co_names or code.co_freevars or code.co_argcount)
+    is_builtin = (get_origin(factory) or factory) in (dict, *SEQUENCES, *SETS, *LEAVES)
+    return bool(is_literal or is_builtin) and not find_change(value, factory())
 
 
 def _comparable(value: Any) -> Any:
@@ -124,7 +145,7 @@ def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[t
     kind: Any = type(restored)
     dropped: list[tuple[Any, Any]] = []
     pairs: Iterable[tuple[Any, Any]] = ()
-    if (keys := _keys_of(kind)) is not None:
+    if (keys := keys_of(kind)) is not None:
         if hasattr(restored, "__pydantic_fields_set__"):
             if not into_models:
                 return dropped
@@ -135,7 +156,7 @@ def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[t
         if type(plain) is dict:
             for key, item in plain.items():
                 if key not in keys:
-                    if key not in (getattr(restored, "__pydantic_extra__", None) or ()):
+                    if key not in (getattr(restored, "__pydantic_extra__", None) or ()) and not ignores_extra(kind):
                         dropped.append((key, plain))
                 elif (type(item) is dict or type(item) is list) and (name := keys[key]):
                     dropped += find_dropped(item, getattr(restored, name, None), into_models)
@@ -163,8 +184,17 @@ def find_dropped(plain: Any, restored: Any, into_models: bool = False) -> list[t
     return dropped
 
 
+def ignores_extra(kind: Any) -> bool:
+    """Whether a class of Pydantic's says `extra="ignore"`. That is also Pydantic's default, but nobody chose it."""
+    return _config_of(kind).get("extra") == "ignore"
+
+
+def _config_of(kind: Any) -> Mapping[str, Any]:
+    return (kind.model_config if is_model(kind) else getattr(kind, "__pydantic_config__", None)) or {}
+
+
 @per_class
-def _keys_of(kind: Any) -> dict[Any, str | None] | None:
+def keys_of(kind: Any) -> dict[Any, str | None] | None:
     """Maps each key that the class's JSON may have to the field that holds its value, if one does."""
     if (names := fields_of(kind)) is None:
         return None
@@ -177,7 +207,7 @@ def _keys_of(kind: Any) -> dict[Any, str | None] | None:
     keys: dict[Any, str | None] = {}
     for name, computed in decorators.computed_fields.items():
         keys[computed.info.alias or name] = None
-    config = getattr(kind, "model_config", None) or getattr(kind, "__pydantic_config__", {})
+    config = _config_of(kind)
     for name, field in (kind.model_fields if is_model(kind) else kind.__pydantic_fields__).items():
         alias = field.validation_alias or field.alias
         if not alias or not is_model(kind) or config.get("populate_by_name") or config.get("validate_by_name"):

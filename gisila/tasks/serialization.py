@@ -13,17 +13,17 @@ from msgspec import inspect
 
 from gisila.errors import ArgumentError
 from gisila.tasks.annotations import is_restorable, parts_of, rich_types
+from gisila.tasks.attributes import STATE_KEY, add_attributes
 from gisila.tasks.conversion import (
-    STATE_KEY,
     STATE_MARK,
     encode_dumps,
     encode_states,
     load,
-    refuse_dropped,
+    make_whole,
     with_unions,
 )
 from gisila.tasks.conversion import without_marks as without_marks
-from gisila.tasks.differences import SCALARS, find_change, find_dropped, is_model
+from gisila.tasks.differences import SCALARS, find_change, is_model
 from gisila.tasks.misfits import Incomplete, UnknownPart, kind_of
 from gisila.tasks.misfits import Misfit as Misfit
 
@@ -36,8 +36,9 @@ _IGNORE_UNKNOWN_KEYS = (inspect.DataclassType, inspect.StructType, inspect.Typed
 class Codec:
     """The JSON form of values that have one annotation. `label` names them in errors."""
 
-    def __init__(self, annotation: Any, label: str, advice: str | None = None) -> None:
+    def __init__(self, annotation: Any, label: str, advice: str | None = None, sends_attributes: bool = False) -> None:
         self.label = label
+        self._sends_attributes = sends_attributes  # for a result: a refusal would come after the work is done
         self._advice = advice or "give it an annotation that restores it, or convert it first"
         self.annotation = with_unions(annotation, _are_models)
         self._is_ignored = not is_restorable(self.annotation)
@@ -86,6 +87,9 @@ class Codec:
             restored = self.restore(plain, False)
             # A class's own `==` may overlook a field, so only plain JSON is taken at its word.
             change = find_change(value, restored) if self.rich_types or restored != value else None
+            if change and self._sends_attributes and add_attributes(value, restored, plain):
+                data = encoder(plain)
+                change = find_change(value, self.restore(_decode(data)))
         except ArgumentError:
             raise
         except RecursionError:
@@ -107,7 +111,7 @@ class Codec:
             else:  # each option costs time
                 value = msgspec.convert(plain, self.annotation, str_keys=True)
             if self._may_drop and is_foreign and (self.rich_types or value != plain):
-                refuse_dropped(find_dropped(plain, value))
+                make_whole(plain, value)
         except (msgspec.ValidationError, UnknownPart) as error:
             kind = kind_of(error)
             if kind is UnknownPart and not self.rich_types:

@@ -15,7 +15,7 @@ from gisila.errors import ArgumentError
 from gisila.tasks.annotations import Resolver, Unresolved, has_json_form
 from gisila.tasks.misfits import Incomplete, UnknownPart
 from gisila.tasks.serialization import Codec
-from gisila.tasks.wrappers import MAY_BE_INSERTED, innermost, signature_of
+from gisila.tasks.wrappers import MAY_BE_INSERTED, innermost, is_context, signature_of
 
 _Parameter = inspect.Parameter
 _KINDS = (
@@ -84,7 +84,7 @@ class Parameters:
         self._signature = signature = signature_of(handler) if handler else _ANYTHING
         listed = list(signature.parameters.values())
         rest = listed[1:]
-        self.takes_context = bool(listed) and _is_context(listed[0])
+        self.takes_context = bool(listed) and is_context(listed[0])
         self.takes_only_context = self.takes_context and not rest
         if self.takes_context:
             self._signature = signature.replace(parameters=rest or list(_ANYTHING.parameters.values()))
@@ -132,7 +132,7 @@ class Parameters:
             annotation, problem = self._resolve(self._signature.return_annotation)
         except Unresolved as error:  # plain JSON still arrives as it is, and any other result is refused
             annotation, problem = Any, str(error)
-        return Codec(annotation, f"the result of {self._task_name}", problem)
+        return Codec(annotation, f"the result of {self._task_name}", problem, sends_attributes=True)
 
     def _bind(self, count: int, *names: str) -> list[Codec]:
         """A codec for each positional argument, and then for each keyword."""
@@ -182,10 +182,3 @@ class Parameters:
         if annotation is _Parameter.empty or not self._resolver:
             return Any, None
         return self._resolver.resolve(annotation)
-
-
-def _is_context(parameter: inspect.Parameter) -> bool:
-    annotation = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
-    name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
-    is_positional = parameter.kind <= _Parameter.POSITIONAL_OR_KEYWORD
-    return is_positional and (parameter.name == "ctx" or name.strip("'\"").rpartition(".")[2] == "TaskContext")

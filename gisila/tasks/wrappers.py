@@ -5,11 +5,15 @@ an argument or takes one of its own. So this module reads, in the wrapper's sour
 """
 
 import ast
+import asyncio
 import inspect
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from contextlib import suppress
+from contextvars import Context, copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from inspect import Parameter, Signature
@@ -19,6 +23,21 @@ from typing import Any, ForwardRef
 
 Function = Callable[..., Any]
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+# The functions and methods that only read a dict, by name: built-in ones, serializers and those of a logger.
+_READERS = {"all", "any", "bool", "dict", "format", "frozenset", "len", "list", "print", "repr", "set", "sorted", "str"}
+_READERS |= {
+    "tuple",
+    "deepcopy",
+    "dumps",
+    "pformat",
+    "debug",
+    "info",
+    "warning",
+    "error",
+    "exception",
+    "critical",
+    "log",
+}
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -62,6 +81,13 @@ def innermost(function: Any) -> Any:
     return innermost(type(function).__call__) if is_object else function
 
 
+def is_context(parameter: Parameter) -> bool:
+    annotation = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
+    name = annotation if isinstance(annotation, str) else getattr(annotation, "__name__", "")
+    is_positional = parameter.kind <= Parameter.POSITIONAL_OR_KEYWORD
+    return is_positional and (parameter.name == "ctx" or name.strip("'\"").rpartition(".")[2] == "TaskContext")
+
+
 def _inside(function: Any) -> Any:
     return function.func if isinstance(function, partial) else getattr(function, "__wrapped__", None)
 
@@ -78,6 +104,7 @@ class _Call:
     """How a wrapper calls the function inside it. An argument is the name of the wrapper's own parameter, or None."""
 
     leading: list[str | None] = field(default_factory=list)  # before `*args`
+    derived: dict[str, int] = field(default_factory=dict)  # parameters that keep their position, in an expression
     skipped: int | None = None  # 0 for `*args`, 1 for `*args[1:]`, None if the call has neither
     trailing: int = 0
     keywords: dict[str, str | None] = field(default_factory=dict)
@@ -105,23 +132,53 @@ class _Wrapper:
         self._args, self._kwargs = variadic.get(Parameter.VAR_POSITIONAL), variadic.get(Parameter.VAR_KEYWORD)
         self._nodes = list(ast.walk(self._tree))
         self._assigned = [each.id for each in self._nodes if isinstance(each, ast.Name) and type(each.ctx) is ast.Store]
+        # The parameters of a nested function hide the wrapper's own.
+        declared = Counter(each.arg for each in self._nodes if isinstance(each, ast.arg))
+        self._assigned += declared - Counter(each.name for each in self._own)
+        self._parents = {child: node for node in self._nodes for child in ast.iter_child_nodes(node)}
 
     def signature(self) -> Signature:
-        call = self._read_call()
+        call, inner = self._read_call(), self._inner.parameters
         parameters = self._through(call) if call else self._guess()
-        if self._kwargs and (not call or self._touches_keywords()):
+        if self._kwargs and (not call or call.may_add_keywords or self._touches_keywords()):
             # It may take these out of `kwargs` for itself.
-            parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=MAY_BE_SUPPLIED) for name in self._words()]
-        return Signature(_in_order(parameters), return_annotation=self._inner.return_annotation)
+            for name in self._words():
+                target = self._inner_named(name)
+                annotation = target.annotation if target else Parameter.empty
+                parameters.append(
+                    Parameter(name, Parameter.KEYWORD_ONLY, default=MAY_BE_SUPPLIED, annotation=annotation)
+                )
+        parameters = _in_order(parameters)
+        starts_with_context = parameters and is_context(parameters[0])
+        if starts_with_context and [*map(is_context, inner.values())] == [True] and not _required(parameters[1:]):
+            del parameters[1:]  # such a handler accepts any arguments, and reads them from the context
+        return Signature(parameters, return_annotation=self._inner.return_annotation)
+
+    def _inner_at(self, index: int) -> Parameter | None:
+        inner = [each for each in self._inner.parameters.values() if each.kind <= each.VAR_POSITIONAL]
+        if index < len(inner):
+            return inner[index]
+        return next((each for each in inner if each.kind is each.VAR_POSITIONAL), None)
+
+    def _inner_named(self, name: str) -> Parameter | None:
+        others = (each for each in self._inner.parameters.values() if each.kind is each.VAR_KEYWORD)
+        return self._inner.parameters.get(name) or next(others, None)
 
     def _through(self, call: _Call) -> list[Parameter]:
         inner = list(self._inner.parameters.values())
         positional = [each for each in inner if each.kind <= Parameter.POSITIONAL_OR_KEYWORD]
-        reached = dict(zip(call.leading, positional, strict=False))
-        reached |= {source: self._inner.parameters.get(name) for name, source in call.keywords.items()}  # type: ignore[misc]
-        parameters = [self._own_parameter(each, reached) for each in self._own if each.kind not in _VARIADIC]
+        reached = {source: self._inner_at(index) for index, source in enumerate(call.leading)}
+        reached |= {source: self._inner_named(name) for name, source in call.keywords.items()}
+        derived = {name: self._inner_at(index) for name, index in call.derived.items()}
+        parameters = [
+            self._own_parameter(each, reached.get(each.name), derived.get(each.name))
+            for each in self._own
+            if each.kind not in _VARIADIC
+        ]
         parameters += [Parameter(f"_{index}", Parameter.POSITIONAL_ONLY) for index in range(call.skipped or 0)]
-        supplied = positional[: len(call.leading)] + positional[len(positional) - call.trailing :]
+        supplied = positional[: len(call.leading)]
+        if call.trailing and not self._inner_at(len(positional)):  # or else they may go to its `*args`
+            supplied += positional[-call.trailing :]
         by_position = bool(self._args)
         for each in inner:
             if each in supplied:
@@ -141,39 +198,76 @@ class _Wrapper:
                     parameters.append(each.replace(kind=each.KEYWORD_ONLY))
         return parameters
 
-    def _own_parameter(self, own: Parameter, reached: dict[str | None, Parameter]) -> Parameter:
-        if target := reached.get(own.name):
+    def _own_parameter(self, own: Parameter, reached: Parameter | None, likely: Parameter | None) -> Parameter:
+        """Its value reaches one inner parameter as it is, or is likely to have the type of another."""
+        if target := reached or (likely if likely and is_context(likely) else None):
             return own.replace(name="ctx" if target.name == "ctx" else own.name, annotation=target.annotation)
         for node in self._nodes:  # `functools.wraps` has replaced its annotations, so only the source has them
             if isinstance(node, ast.arg) and node.arg == own.name and node.annotation:
                 text = ast.unparse(node.annotation).strip("'")
-                return own.replace(annotation=ForwardRef(text, module=self._wrapper.__globals__.get("__name__")))
-        return own  # with the annotation of the inner parameter of the same name, if there is one
+                if text.rpartition(".")[2] not in ("Any", "object"):
+                    module = self._wrapper.__globals__.get("__name__")
+                    return own.replace(annotation=ForwardRef(text, module=module))
+        # As it is, it has the annotation of the inner parameter of the same name, if there is one.
+        return own.replace(annotation=likely.annotation) if likely else own
 
     def _guess(self) -> list[Parameter]:
         """Without a call to read, the wrapper is taken to pass its arguments on, and perhaps to add some."""
         inner = list(self._inner.parameters.values())
         if self._own and not self._args and not self._kwargs:
-            if len(inner) != len(self._own):
-                return self._own  # with the annotations of the inner parameters that have the same names
-            pairs = zip(self._own, inner, strict=True)
-            return [own.replace(annotation=self._inner.parameters.get(own.name, it).annotation) for own, it in pairs]
-        parameters = [
-            each.replace(default=MAY_BE_INSERTED) if each.default is each.empty and each.kind not in _VARIADIC else each
-            for each in inner
-        ]
-        return parameters + [each for each in self._own if each.kind is each.KEYWORD_ONLY]
+            return self._pair_by_position() if _required(inner) <= len(self._own) else self._own
+        if not self._only_hands_over():
+            inner = [each.replace(default=MAY_BE_INSERTED) if _required([each]) else each for each in inner]
+        return inner + [each for each in self._own if each.kind is each.KEYWORD_ONLY]
+
+    def _pair_by_position(self) -> list[Parameter]:
+        positional = [each for each in self._own if each.kind is not each.KEYWORD_ONLY]
+        if (required := _required(positional)) and not self._inner_at(required - 1):
+            return self._own  # it keeps some for itself
+        targets = {each.name: self._inner_at(index) for index, each in enumerate(positional)}
+        targets |= self._inner.parameters
+        return [self._own_parameter(each, targets.get(each.name), None) for each in self._own]
+
+    def _only_hands_over(self) -> bool:
+        """Whether it leaves the call to a helper, as in `retry(function, 3, *args)`, and supplies nothing by name."""
+        calls = list(self._calls())
+        keywords = {keyword.arg for node, _ in calls for keyword in node.keywords}
+        adds = keywords & self._inner.parameters.keys() or self._touches_keywords(writing=True)
+        return bool(calls) and all(start is None for _, start in calls) and not adds
+
+    def _calls(self) -> Iterator[tuple[ast.Call, int | None]]:
+        """Each call that may reach the function, with the index at which its arguments start, if that is known."""
+        for node in self._nodes:
+            if isinstance(node, ast.Call):
+                callees = [self._evaluate(each) is self._wrapped for each in (node.func, *node.args)]
+                if callees[0]:
+                    yield node, 0
+                elif any(callees) and any(isinstance(each, ast.Starred) for each in node.args):
+                    start = callees.index(True)
+                    yield node, start if self._forwards(node.func, start) else None
+
+    def _forwards(self, callee: ast.expr, start: int) -> bool:
+        """Whether the callee is known to give the function all that follows it. Another may keep some for itself."""
+        match callee, start:
+            case ast.Attribute(_, "run_in_executor"), 2:
+                return True
+            case ast.Attribute(owner, "submit"), 1:
+                return issubclass(self._class_of(owner), Executor)
+            case ast.Attribute(owner, "run"), 1:
+                return self._class_of(owner) is Context
+        return start == 1 and any(self._evaluate(callee) is each for each in (asyncio.to_thread, partial))
+
+    def _class_of(self, node: ast.expr) -> type:
+        if isinstance(node, ast.Name) and node.id in self._assigned:
+            node = self._only_value_of(node.id)
+        if not isinstance(node, ast.Call):
+            return type(self._evaluate(node))
+        maker = self._evaluate(node.func)
+        return Context if maker is copy_context else maker if isinstance(maker, type) else object
 
     def _read_call(self) -> _Call | None:
         """None unless all the wrapper's calls of the function give it the same positions."""
-        calls = []
-        for node in self._nodes:
-            if isinstance(node, ast.Call):
-                # In `to_thread(function, 1, *args)`, the function's arguments come after it.
-                callees = [self._evaluate(each) is self._wrapped for each in (node.func, *node.args)]
-                passes_on = any(isinstance(each, ast.Starred) for each in node.args)
-                if callees[0] or (passes_on and any(callees)):
-                    calls.append(self._read(node, callees.index(True)))
+        calls = [None if start is None else self._read(node, start) for node, start in self._calls()]
         if not calls or None in calls:
             return None
         first, *others = filter(None, calls)
@@ -185,7 +279,8 @@ class _Wrapper:
         return first
 
     def _read(self, node: ast.Call, start: int) -> _Call | None:
-        call = _Call(may_add_keywords=start > 0 or self._touches_keywords(writing=True))
+        call = _Call(may_add_keywords=self._evaluate(node.func) is partial or self._touches_keywords(writing=True))
+        own = [each.name for each in self._own if each.kind <= each.POSITIONAL_OR_KEYWORD]
         for item in self._flatten(node.args[start:], ()):
             match item:
                 case ast.Starred(ast.Name(self._args)) if call.skipped is None:
@@ -195,9 +290,14 @@ class _Wrapper:
                 case ast.Starred():
                     return None
                 case _ if call.skipped is None:
+                    index = len(call.leading)
+                    names = {each.id for each in ast.walk(item) if isinstance(each, ast.Name)}
+                    call.derived |= {name: index for name in own[index : index + 1] if name in names}
                     call.leading.append(self._parameter_in(item))
                 case _:
                     call.trailing += 1
+        if call.skipped and len(own) + call.skipped == len(call.leading):  # as in `f(check(args[0]), *args[1:])`
+            call.leading, call.skipped = call.leading[: len(own)], 0
         passes_keywords = False
         for keyword in node.keywords:
             if keyword.arg:
@@ -228,6 +328,10 @@ class _Wrapper:
             match statement:
                 case ast.Assign([ast.Name(target)], value) if target == name and self._assigned.count(name) == 1:
                     return value
+        for node in self._nodes:
+            match node:
+                case ast.withitem(value, ast.Name(target)) if target == name and self._assigned.count(name) == 1:
+                    return value
         return ast.Constant(None)
 
     def _parameter_in(self, node: ast.expr) -> str | None:
@@ -236,25 +340,46 @@ class _Wrapper:
     def _evaluate(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Attribute):
             return inspect.getattr_static(self._evaluate(node.value), node.attr, None)
-        return self._values.get(node.id) if isinstance(node, ast.Name) else None
+        if not isinstance(node, ast.Name):
+            return None
+        is_global = node.id not in self._values and node.id in self._wrapper.__code__.co_names
+        return (self._wrapper.__globals__ if is_global else self._values).get(node.id)
 
     def _touches_keywords(self, writing: bool = False) -> bool:
         """Whether it uses `kwargs` other than to pass it on or to read it. With `writing`, `pop` does not count."""
-        readers = ("get", "items", "keys", "values", *["pop"] * writing)
-        uses = sum(isinstance(each, ast.Name) and each.id == self._kwargs for each in self._nodes)
-        for node in self._nodes:
-            match node:
-                case ast.keyword(None, ast.Name(self._kwargs)) | ast.Subscript(ast.Name(self._kwargs), _, ast.Load()):
-                    uses -= 1
-                case ast.Attribute(ast.Name(self._kwargs), method) if method in readers:
-                    uses -= 1
-        return uses > 0
+        methods = ("copy", "get", "items", "keys", "values", *["pop"] * writing)
+        uses = [each for each in self._nodes if isinstance(each, ast.Name) and each.id == self._kwargs]
+        return not all(type(each.ctx) is ast.Load and self._is_only_read(each, methods) for each in uses)
+
+    def _is_only_read(self, node: ast.AST, methods: tuple[str, ...]) -> bool:
+        match parent := self._parents.get(node):
+            case ast.keyword(None) | ast.Subscript(_, _, ast.Load()) | ast.Starred() | ast.FormattedValue():
+                return True
+            case (
+                ast.Compare() | ast.BinOp() | ast.UnaryOp() | ast.If() | ast.Assert() | ast.For() | ast.comprehension()
+            ):
+                return True
+            case ast.Attribute(_, method):
+                return method in methods
+            case ast.Call(ast.Name(name) | ast.Attribute(_, name)):
+                return name in _READERS
+            case ast.IfExp(test) if test is node:
+                return True
+            case ast.Dict(keys, values) if any(not key and it is node for key, it in zip(keys, values, strict=True)):
+                return True
+            case ast.keyword() | ast.Tuple() | ast.List() | ast.Dict() | ast.BoolOp() | ast.IfExp():
+                return self._is_only_read(parent, methods)
+        return False
 
     def _words(self) -> list[str]:
         """The texts in its code and its closure that could name a parameter."""
         values = [*self._wrapper.__code__.co_consts, *self._values.values()]
         values += [item for each in values if type(each) in (tuple, list, set, frozenset) for item in each]
         return [each for each in values if type(each) is str and each.isidentifier() and not iskeyword(each)]
+
+
+def _required(parameters: list[Parameter]) -> int:
+    return sum(each.default is each.empty and each.kind not in _VARIADIC for each in parameters)
 
 
 def _in_order(parameters: list[Parameter]) -> list[Parameter]:
