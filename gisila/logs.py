@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Sequence
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Protocol
@@ -20,8 +21,8 @@ class LoggedTask(Protocol):
 
 running_task: ContextVar[LoggedTask | None] = ContextVar("gisila_running_task", default=None)
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_PRINTED = "_gisila_printed"
-_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", _PRINTED}
+_PERMIT = "_gisila_permit"
+_STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", _PERMIT}
 
 
 class TaskFilter(logging.Filter):
@@ -113,23 +114,44 @@ class _OwnHandler(logging.StreamHandler):  # type: ignore[type-arg]
         _adopt(self, log_format)
 
 
-class _OnceFilter(TaskFilter):
+class _MarkFilter(TaskFilter):
+    """Gives a record one permit to be printed, which it shares with the copy that a `QueueHandler` makes."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        vars(record).setdefault(_PERMIT, [True])
+        return super().filter(record)
+
+
+class _OnceFilter(_MarkFilter):
     """Lets a record through only the first of the console handlers that it meets."""
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if _PRINTED in vars(record):
+        super().filter(record)
+        try:
+            return bool(vars(record)[_PERMIT].pop())  # one step, since a queue's listener has its own thread
+        except IndexError:
             return False
-        vars(record)[_PRINTED] = True
-        return super().filter(record)
 
 
 def _is_console(handler: logging.Handler) -> bool:
     consoles = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
-    return isinstance(handler, logging.StreamHandler) and handler.stream in consoles
+    is_direct = isinstance(handler, logging.StreamHandler) and handler.stream in consoles
+    return is_direct or any(map(_is_console, _fed_by(handler)))
 
 
-def _adopt(handler: logging.Handler, log_format: str) -> None:
-    handler.filters = [each for each in handler.filters if not isinstance(each, _OnceFilter)]
-    if not any(isinstance(each, TaskFilter) for each in handler.filters):  # or else it has a format for tasks
+def _fed_by(handler: logging.Handler) -> Sequence[logging.Handler]:
+    """The handlers behind a `QueueHandler`."""
+    return getattr(getattr(handler, "listener", None), "handlers", ())
+
+
+def _adopt(handler: logging.Handler, log_format: str, has_format: bool = False) -> None:
+    handler.filters = [each for each in handler.filters if not isinstance(each, _MarkFilter)]
+    has_format |= any(isinstance(each, TaskFilter) for each in handler.filters)  # it has a format for tasks
+    if behind := _fed_by(handler):
+        handler.addFilter(_MarkFilter())  # only the thread that logs knows the task
+        for each in filter(_is_console, behind):
+            _adopt(each, log_format, has_format)
+        return
+    if not has_format:
         handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
     handler.addFilter(_OnceFilter())

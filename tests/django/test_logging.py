@@ -85,3 +85,19 @@ def test_a_handler_with_a_task_filter_keeps_its_own_format(tmp_path, app, redis_
     }
     task_id, log = run_failing_task(tmp_path, app, redis_url, {"mysite/settings.py": f"LOGGING = {config}"})
     assert log.count(f"<{task_id}> failed: ValueError") == log.count("failed: ValueError") == 1
+
+
+@pytest.mark.parametrize("logger", ["", "gisila"])
+def test_a_console_behind_a_queue_prints_each_record_once(tmp_path, app, redis_url, logger):
+    handlers = {
+        "console": CONSOLE,
+        "file": {"class": "logging.FileHandler", "filename": "app.log"},
+        "queue": {"class": "logging.handlers.QueueHandler", "handlers": ["console", "file"]},
+    }
+    config = {"version": 1, "handlers": handlers, "loggers": {logger: {"handlers": ["queue"]}}}
+    additions = {
+        "mysite/settings.py": f"LOGGING = {config}",
+        "orders/tasks.py": TASKS + "logging.getHandlerByName('queue').listener.start()",
+    }
+    check_json(*run_failing_task(tmp_path, app, redis_url, additions))
+    assert (tmp_path / "app.log").read_text().count("failed: ValueError") == 1
