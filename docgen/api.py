@@ -17,7 +17,8 @@ INTERNAL = {
     "CronSchedule": "window_start",
     "DailySchedule": "window_start",
     "GisilaQueue": (
-        "build_message check_size connection parameters_of payload_of result_ttl_of route store with_notices"
+        "build_message check_size connection operate operate_sync parameters_of payload_of result_ttl_of route store "
+        "with_notices"
     ),
     "RedisBeatLock": "is_in",
     "RedisBeatStateStore": "is_in",

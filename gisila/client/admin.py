@@ -26,19 +26,19 @@ class Admin(Client):
 
     async def resume(self, *, queue: str | None = None, task: str | None = None) -> None:
         """Ends the pause of that queue or that task."""
-        await self.store.run(_set_paused(queue, task, False))
+        await self.operate(_set_paused(queue, task, False))
 
     def resume_sync(self, *, queue: str | None = None, task: str | None = None) -> None:
         """The blocking form of `resume`."""
-        self.store.run_sync(_set_paused(queue, task, False))
+        self.operate_sync(_set_paused(queue, task, False))
 
     async def purge(self, queue: str) -> int:
         """Revokes what waits in the queue, and gives how many."""
-        return await self.store.run(self.with_notices(control.purge(queue)))
+        return await self.operate(self.with_notices(control.purge(queue)))
 
     def purge_sync(self, queue: str) -> int:
         """The blocking form of `purge`."""
-        return self.store.run_sync(self.with_notices(control.purge(queue)))
+        return self.operate_sync(self.with_notices(control.purge(queue)))
 
     async def dead_letters(self, limit: int = 100, offset: int = 0) -> list[DeadLetter]:
         """Lists dead letters, newest first."""
@@ -50,19 +50,19 @@ class Admin(Client):
 
     async def replay(self, *task_ids: str | UUID) -> int:
         """Queues dead letters again under their own ids, and gives how many."""
-        return await self.store.run(dead.replay(list(map(str, task_ids))))
+        return await self.operate(dead.replay(list(map(str, task_ids))))
 
     def replay_sync(self, *task_ids: str | UUID) -> int:
         """The blocking form of `replay`."""
-        return self.store.run_sync(dead.replay(list(map(str, task_ids))))
+        return self.operate_sync(dead.replay(list(map(str, task_ids))))
 
     async def discard(self, *task_ids: str | UUID) -> int:
         """Deletes dead letters, and gives how many."""
-        return await self.store.run(dead.discard(list(map(str, task_ids))))
+        return await self.operate(dead.discard(list(map(str, task_ids))))
 
     def discard_sync(self, *task_ids: str | UUID) -> int:
         """The blocking form of `discard`."""
-        return self.store.run_sync(dead.discard(list(map(str, task_ids))))
+        return self.operate_sync(dead.discard(list(map(str, task_ids))))
 
     async def events(self, *, history: bool = False) -> AsyncIterator[Event]:
         """What apps and workers with events on report from now on; with `history`, from the oldest one kept."""

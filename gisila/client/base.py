@@ -94,6 +94,18 @@ class Client:
         if self.connected:
             await self.connected.flush()
 
+    async def operate(self, op: Op[T]) -> T:
+        """For an operation that ends tasks or lets them run. An inline harness runs what follows from it at once."""
+        if self.inline:
+            return await self.inline.send(lambda: self.store.run_sync(op), None)  # type: ignore[no-any-return]
+        return await self.store.run(op)
+
+    def operate_sync(self, op: Op[T]) -> T:
+        """The blocking form of `operate`."""
+        if self.inline:
+            return self.inline.send_sync(lambda: self.store.run_sync(op), None)  # type: ignore[no-any-return]
+        return self.store.run_sync(op)
+
     def with_notices(self, op: Op[T]) -> Op[T]:
         """For an operation that ends tasks. No worker may yet have told Redis of the `on_finished` hook."""
         if self.hooks.finished:

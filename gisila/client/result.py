@@ -75,11 +75,11 @@ class AsyncResult(Generic[R]):
         With `terminate`, the worker also cancels an async handler and kills a child process. It cannot stop a thread.
         Returns False if the task has already ended or was never sent.
         """
-        return await self._client.store.run(self._client.with_notices(self._revoke(terminate)))
+        return await self._client.operate(self._client.with_notices(self._revoke(terminate)))
 
     def revoke_sync(self, *, terminate: bool = False) -> bool:
         """The blocking form of `revoke`."""
-        return self._client.store.run_sync(self._client.with_notices(self._revoke(terminate)))
+        return self._client.operate_sync(self._client.with_notices(self._revoke(terminate)))
 
     async def forget(self) -> None:
         """Deletes the stored result."""

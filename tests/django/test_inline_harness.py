@@ -54,6 +54,12 @@ def flaky(needed: int):
     if Note.objects.filter(text="attempt").count() < needed:
         raise ConnectionError("down")
 
+@app.task("duplicate", max_retries=1, auto_retry=True)
+def duplicate(ctx):
+    note = Note.objects.create(text="before")
+    with transaction.atomic():
+        Note.objects.create(pk=None if ctx.retries else note.pk, text="after")
+
 @app.task("total")
 def total(counts: list[int]) -> int:
     return sum(counts)
@@ -110,6 +116,10 @@ class Inline(TestCase):
     def test_retries(self):
         flaky.delay_sync(3)
         self.assertEqual((count("attempt"), count("flaky: success")), (3, 1))
+
+    def test_a_query_that_fails_in_an_atomic_block(self):
+        duplicate.delay_sync()
+        self.assertEqual([count(text) for text in ("before", "after", "duplicate: success")], [2, 1, 1])
 
     def test_an_error(self):
         with self.assertRaisesMessage(ConnectionError, "down"), self.assertLogs("gisila"):
