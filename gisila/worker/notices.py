@@ -173,7 +173,10 @@ class Notices:
 
     def _outcome_of(self, notice: Notice) -> TaskOutcome:
         result = None
-        if not notice.error:
+        if notice.value == notices.RESULT_GONE:
+            about = {"task_id": notice.id, "task_name": notice.task}
+            log.warning("on_finished runs again without the result, which a full Redis has dropped", extra=about)
+        elif not notice.error:
             plain = msgspec.json.decode(notice.value)
             try:
                 result = restore_result(self._app, notice.task, plain)

@@ -1,6 +1,7 @@
 -- A notice carries a task's final outcome to an on_finished hook. The script that stores the outcome writes it.
 -- It waits in its task's list, and then with the worker that has taken it, until that worker has run the hooks.
 -- It is three lines: '<crashes> <id> <state> <at> <error> <task>', the result, and JSON that has the task's headers.
+-- take_notices.lua may put '*' in place of a large result.
 -- <error> is a digest in NOTICE_ERRORS, since thousands of steps may fail with one long traceback.
 --include tasks/_records
 local MOST_UNHEARD_BYTES = 16 * 1024 * 1024

@@ -9,6 +9,7 @@ from msgspec import Struct
 from gisila.protocol.message import UNREADABLE, Failure, State, decode_result
 from gisila.store.request import Op, Script, wake
 
+RESULT_GONE = b"*"  # a worker had the notice before, and Redis has since dropped its result
 _LISTEN_BATCH = 1000
 _LISTEN = Script("tasks/listen")
 _TAKE = Script("tasks/take_notices")
@@ -19,7 +20,7 @@ class Notice(NamedTuple):
     task: str
     state: State
     at: int
-    value: bytes  # JSON
+    value: bytes  # JSON, or RESULT_GONE
     error: Failure | None
     headers: dict[str, Any]
 

@@ -3,7 +3,7 @@
 -- Reply: 1 if none is left, how many have been dropped since a worker last asked, then notice, error, notice, error...
 --include tasks/_notices
 --include workers/_workers
-local MOST_BYTES = 1024 * 1024
+local MOST_BYTES, LARGE_RESULT = 1024 * 1024, 8192
 local worker, first, want = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4])
 local key = prefix .. TAKEN_NOTICES .. worker
 local lease, recovered, given = unpack(call('HMGET', prefix .. WORKER .. worker, 'lease', 'recovered', 'notices'))
@@ -18,12 +18,37 @@ for i = 6, #ARGV do
   end
 end
 
+-- A full Redis keeps no second copy of a large result that the worker has received. The notice then has '*' instead.
+for _, number in ipairs(is_full and call('HKEYS', key) or {}) do
+  if tonumber(number) < first and call('HSTRLEN', key, number) > LARGE_RESULT then
+    local notice = call('HGET', key, number)
+    local from = string.find(notice, '\n', 1, true)
+    local to = string.find(notice, '\n', from + 1, true)
+    if to - from > LARGE_RESULT then
+      call('HSET', key, number, sub(notice, 1, from) .. '*' .. sub(notice, to))
+      count_notices(from + 2 - to)
+    end
+  end
+end
+
+-- Fills in such a notice, if Redis still has the result that was stored with it.
+local function with_result(notice)
+  local head, id, at = match(notice, '^(%d (%S+) %S+ (%d+) [^\n]*\n)%*\n')
+  if not head then return notice end
+  --include tasks/_buckets
+  local name, bucket = place_of(id)
+  local entry = call('HGET', prefix .. BUCKET .. bucket, name)
+  local value = entry and parse_entry(entry) == tonumber(at) and call('GET', prefix .. VALUE .. name .. bucket)
+  return value and head .. value .. sub(notice, #head + 2) or notice
+end
+
 local reply, count, bytes = {0, 0}, 0, 0
 local function field(offset)
   return string.format('%.0f', first + offset)
 end
 
 local function give(notice)
+  notice = with_result(notice)
   local error = call('HGET', prefix .. NOTICE_ERRORS, error_digest(notice)) or ''
   reply[3 + 2 * count], reply[4 + 2 * count] = notice, error
   count, bytes = count + 1, bytes + #notice + #error

@@ -1,9 +1,11 @@
 """What an `on_finished` hook sends is accepted work: a full Redis neither refuses it nor grows without bound."""
 
 import asyncio
+from contextlib import suppress
 
 import pytest
 
+from gisila import StoreFull
 from gisila.tasks import hooks
 from gisila.worker import notices
 from gisila.worker.completer import NOTICE_WEIGHT
@@ -85,6 +87,39 @@ async def test_hooks_send_although_their_own_notices_have_overfilled_redis(small
     await big.delay_many([()] * 8)
     async with running(app, concurrency=8):
         await eventually(lambda: mailed == [3_000_000] * 8, timeout=20)
+
+
+@pytest.mark.parametrize(("count", "size"), [(8, 1_000_000), (80, 100_000), (3, 3_000_000)])
+async def test_running_hooks_keep_no_room_from_producers(small, monkeypatch, caplog, count, size):
+    monkeypatch.setattr(notices, "MOST_OWED", 100 * size)
+    app, heard = small.app, []
+    big = app.task("big", lambda: "x" * size)
+
+    @app.on_finished
+    async def hangs_at_first(outcome):
+        heard.append(outcome)
+        if len(heard) <= count:
+            await asyncio.Event().wait()
+
+    async with running(app, concurrency=count + 1, drain_timeout=0):
+        for number in range(count):
+            await eventually(lambda: has_room(big), interval=0.01)
+            await eventually(lambda number=number: len(heard) > number, interval=0.001)
+        await eventually(lambda: has_room(big, queue="unserved"))
+    assert [len(each.result) for each in heard] == [size] * count
+
+    kept = {each.id for each in heard if await app.result(each.id).state() == "success"}
+    async with running(app):
+        await eventually(lambda: len(heard) == 2 * count)
+    again = {each.id: each.result for each in heard[count:]}
+    assert again.keys() == {each.id for each in heard[:count]}
+    assert all(again[each] == "x" * size for each in kept)
+    assert list(again.values()).count(None) == caplog.text.count("without the result") > 0
+
+
+async def has_room(task, **options):
+    with suppress(StoreFull):
+        return await task.apply_async(**options)
 
 
 async def test_a_hook_that_never_stops_multiplying_its_tasks_meets_a_ceiling(small):
