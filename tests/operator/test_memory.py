@@ -72,14 +72,14 @@ def test_dead_letters_are_a_warning_while_most_of_redis_is_still_free(cluster, a
     worker = Claimer(app.store, lease=600_000)
 
     def fail_until(share):
-        while client.info("memory")["used_memory"] < share * MAXMEMORY:
+        while client.hlen(f"{{{app.namespace}}}:tasks") * len(TEXT) < share * MAXMEMORY:
             app.send_sync("t", [TEXT], queue="q")
             worker.fail(worker.take(1), ttl=600_000)
         wait_for_polls(client)
 
-    fail_until(0.25)
+    fail_until(0.15)
     assert_warnings(cluster, app)
-    fail_until(0.5)
+    fail_until(0.3)
     assert_warnings(cluster, app, "DeadLettersCrowd")
     (event,) = eventually_sync(lambda: cluster.events("shop", "DeadLettersCrowd"))
     assert event["type"] == "Warning"

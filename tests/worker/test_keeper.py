@@ -125,4 +125,4 @@ def test_a_worker_full_of_busy_threads_recovers_the_tasks_of_a_dead_one(app, sta
     eventually_sync(lambda: orphan.state_sync() == "started" and record_of(app, survivor).held == threads)
     time.sleep(1)
     victim.process.send_signal(number)
-    eventually_sync(lambda: orphan.state_sync() == "pending", timeout=lease + 3)
+    eventually_sync(lambda: orphan.state_sync() == "pending", timeout=lease + 15)

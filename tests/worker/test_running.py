@@ -196,7 +196,7 @@ async def test_stop_lets_running_tasks_finish_and_claims_no_more(app):
 
     first, second = await task.delay_many([(), ()])
     async with running(app, concurrency=1) as worker:
-        await eventually(lambda: first.state_sync() == "started")
+        await eventually(lambda: worker.session and worker.session.executor.running)
         await worker.stop()
     assert (await first.get(0), await second.state()) == ("finished", "pending")
 
