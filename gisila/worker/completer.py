@@ -33,6 +33,8 @@ class Completer:
         self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
         self.dead_letters: Counter[tuple[str, str]] = Counter()  # by queue and reason
         self.owed = 0  # how far the on_finished hooks lag behind the outcomes that this worker has recorded
+        self.recorded = 0  # all that has been added to `owed`
+        self.heaviest = NOTICE_WEIGHT  # of the recent outcomes
         self.on_owed: Callable[[], None] = lambda: None
         self._app = app
         self._hooks = app.hooks.finished
@@ -108,7 +110,10 @@ class Completer:
     def _end(self, transition: Transition) -> None:
         self.acks.add(transition)
         if self._hooks:
-            self.owed += NOTICE_WEIGHT + len(transition.value)
+            weight = NOTICE_WEIGHT + len(transition.value)
+            self.owed += weight
+            self.recorded += weight
+            self.heaviest = max(weight, self.heaviest - self.heaviest // 64)
             self.on_owed()
 
     def _revoked(self, claimed: Claimed, error: Failure) -> Transition:

@@ -123,7 +123,7 @@ class Fetcher:
     def _free_slots(self) -> int:
         if not self._admission.is_open or self._admission.suspects.solo or self._notices.is_behind:
             return 0
-        return max(0, min(self._settings.concurrency - self._executor.used, MAX_EXCHANGE))
+        return max(0, min(self._settings.concurrency - self._executor.used, MAX_EXCHANGE, self._notices.most_claims))
 
     def _lendable(self) -> int:
         """Returns how many extra tasks may start while handlers wait for room in a full Redis."""
@@ -159,6 +159,7 @@ class Fetcher:
         may_block = self._acks.is_empty and self._found_nothing_more and self.more_in != 0 and not self._doubts_lease
         self._doubts_lease = False
         request, wait = self._request(want), IDLE_SECONDS if may_block else 0
+        recorded = self._notices.recorded
         while True:
             try:
                 claim = await self._ask(request, wait)
@@ -170,6 +171,7 @@ class Fetcher:
             wait, self.progress_at = 0, time.monotonic()
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
         self._on_contact(None)
+        self._notices.stored = recorded
         self._is_retired = claim.retired
         self._found_nothing_more = self._admission.admit(claim) < want + request.options.lent
         waits = [self._limits.wait(task.decode()) for task in claim.throttled]

@@ -39,6 +39,8 @@ class Notices:
         self, app: Client, store: Store, completer: Completer, concurrency: int, wake: Callable[[], None]
     ) -> None:
         self.is_behind = False  # the worker ends tasks faster than its hooks run, so it must claim no more for now
+        self.stored = 0  # how much of `recorded` Redis has; the fetcher keeps it up to date
+        self.most_claims = concurrency  # in one exchange, since their results may all come before a hook can run
         self.runner = HookRunner(app.hooks, self._note_no_room)
         self._app = app
         self._store = store
@@ -100,6 +102,10 @@ class Notices:
         has_delivered, self._has_delivered = self._has_delivered, False
         return has_delivered
 
+    @property
+    def recorded(self) -> int:
+        return self._completer.recorded
+
     async def _listen(self) -> bool:
         try:
             await self._store.run(notices.listen(self._app.registry, is_worker=True))
@@ -116,7 +122,7 @@ class Notices:
             self._check_pace()
             self._warn_if_held_up()
             self._changed.clear()
-            enough, finished = self._enough, self._finished.copy()
+            enough, finished, stored = self._enough, self._finished.copy(), self.stored
             is_leaving = bool(enough and enough())
             want = 0 if is_leaving else self._most - len(self._running)
             wait = _IDLE_SECONDS if is_all and not (self._running or finished or enough) else 0
@@ -141,13 +147,15 @@ class Notices:
                 self._running[number] = asyncio.create_task(self._deliver(number, notice))
                 self._weights[number] = NOTICE_WEIGHT + len(notice.value)
                 number += 1
-            # If none is left, other workers have taken the rest of what this one owed.
-            is_all = taken.is_all
-            self._completer.owed = max(sum(self._weights.values()), 0 if is_all else self._completer.owed)
+            completer, held = self._completer, sum(self._weights.values())
+            if is_all := taken.is_all:  # other workers have taken the rest of what had reached Redis
+                completer.owed = min(completer.owed, held + completer.recorded - stored)
+            completer.owed = max(completer.owed, held)
             self._check_pace()
             if enough and enough is self._enough and (is_all or is_leaving) and not (self._running or self._finished):
                 self._enough = None
                 self._caught_up.set()
+                await asyncio.sleep(0)  # if the waiter now leaves, a further notice would be taken and not run
             if self._no_room and self._enough and self._may_claim:  # only more tasks can make the room
                 self._has_delivered = True
                 self._caught_up.set()
@@ -197,6 +205,7 @@ class Notices:
         # A hook that waits for room needs tasks to end. Meanwhile Redis holds back those that would take more room.
         is_behind = bool(self._worker_id) and self._completer.owed >= MOST_OWED and not self._no_room
         was_behind, self.is_behind = self.is_behind, is_behind
+        self.most_claims = max(1, MOST_OWED // self._completer.heaviest)
         if was_behind and not is_behind:
             self._wake_fetcher()
 

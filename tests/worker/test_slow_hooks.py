@@ -59,6 +59,30 @@ async def test_hung_hooks_wedge_the_worker(app, hung, monkeypatch, limit, count)
         await asyncio.wait_for(app.worker(concurrency=2).run(), 15)
 
 
+async def test_a_worker_claims_few_tasks_at_a_time_while_their_results_are_large(app):
+    ran, may_end = [], asyncio.Event()
+
+    @app.on_finished
+    async def slow(outcome):
+        if len(ran) > 1:
+            await may_end.wait()
+
+    @app.task("big")
+    async def big():
+        ran.append(1)
+        return "x" * 1_000_000
+
+    async with running(app, concurrency=32):
+        await (await big.delay()).get(10)
+        await asyncio.sleep(1.1)  # for the claim that was already waiting in Redis to end
+        await big.delay_many([()] * 20)
+        await eventually(lambda: len(ran) > 4)
+        await asyncio.sleep(0.5)
+        count = len(ran)
+        may_end.set()
+    assert count <= 10
+
+
 @pytest.mark.parametrize(("size", "concurrency"), [(1_100_000, 16), (2_200_000, 8), (4_100_000, 4)])
 async def test_large_results_hold_claims_back_while_their_hooks_run(app, monkeypatch, caplog, size, concurrency):
     monkeypatch.setattr(notices, "_WARN_AFTER", 0.2)
