@@ -34,7 +34,7 @@ class Admission:
         unknown_task_wait: float,
     ) -> None:
         self.is_open = True  # once closed, what arrives goes straight back
-        self.suspects = Suspects(executor, completer.acks)
+        self.suspects = Suspects(executor, completer.acks, self._start_suspect)
         self.interrupted: set[str] = set()  # stopped with the worker, and claimed until it hands them back
         self._app = app
         self._completer = completer
@@ -73,22 +73,35 @@ class Admission:
             handler = self._screen(Claimed(message, raw, queue), claim)
             if not handler:
                 return
+        if message.crashes >= SUSPECT_AFTER:
+            self.suspects.admit(Run(handler, message, raw, queue, claim.now, ((), {}), time.perf_counter()))
+            return
         try:
             arguments = handler.definition.parameters.restore(message.args, message.kwargs)
-        except Mismatch as error:
-            self._wait_for_newer_worker(Claimed(message, raw, queue), str(error), claim.now)
-            return
         except Exception as error:
-            failure = Failure(type(error).__name__, failure_of(error).message)
-            self._completer.failed(Claimed(message, raw, queue), "failed", failure)
+            self._refuse_arguments(Claimed(message, raw, queue), error, claim.now)
             return
         run = Run(handler, message, raw, queue, claim.now, arguments, time.perf_counter())
         if handler.definition.rate_limit:
             self._limits.count_start(message.task)
-        if message.crashes >= SUSPECT_AFTER:
-            self.suspects.admit(run)
+        self._executor.start(run)
+
+    def _start_suspect(self, run: Run) -> None:
+        """Its arguments are restored only now, since that runs the app's code, which may be what kills workers."""
+        try:
+            run.arguments = run.definition.parameters.restore(run.message.args, run.message.kwargs)
+        except Exception as error:
+            self._refuse_arguments(run.claimed, error, run.claimed_at)
+            return
+        if run.definition.rate_limit:
+            self._limits.count_start(run.task)
+        self._executor.start(run)
+
+    def _refuse_arguments(self, claimed: Claimed, error: Exception, now: int) -> None:
+        if isinstance(error, Mismatch):
+            self._wait_for_newer_worker(claimed, str(error), now)
         else:
-            self._executor.start(run)
+            self._completer.failed(claimed, "failed", Failure(type(error).__name__, failure_of(error).message))
 
     def _screen(self, claimed: Claimed, claim: Claim) -> Handler | None:
         """Returns the task's handler. If the task must not start here, records why and returns None."""

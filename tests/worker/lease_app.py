@@ -6,6 +6,7 @@ import os
 import re
 import signal
 import time
+from dataclasses import dataclass
 from pathlib import Path
 
 from gisila import GisilaQueue, chain, group
@@ -67,6 +68,20 @@ async def nap(ctx, seconds):
 async def poison(after):
     await asyncio.sleep(after)
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+@dataclass
+class Image:
+    is_poison: bool
+
+    def __post_init__(self):
+        if self.is_poison:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+@app.task("thumbnail")
+async def thumbnail(image: Image):
+    await asyncio.sleep(0.1)
 
 
 @app.task("parent")

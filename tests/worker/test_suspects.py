@@ -1,11 +1,16 @@
 """Tasks that were running when their workers died, in real workers."""
 
+import asyncio
+import time
+
 import pytest
 
 from gisila.store.tasks.results import inspect_task
 from gisila.store.workers import leases
-from testbed.waiting import eventually_sync
+from gisila.worker import suspects
+from testbed.waiting import eventually, eventually_sync
 from tests.store.actors import Claimer
+from tests.support.workers import running
 from tests.worker.lease_support import noted
 
 
@@ -66,8 +71,16 @@ def test_a_long_task_that_started_alone_gets_company(app, start_worker, tmp_path
     assert noted(tmp_path, "start", other)[0] - started > 4
 
 
-def test_a_task_that_kills_at_once_is_found_among_slower_bystanders(app, start_worker):
-    poison, *bystanders = crashed(app, 2, ("poison", 0), *[("nap", 0.3)] * 8)
+@pytest.mark.parametrize(
+    "calls",
+    [
+        [("poison", 0), *[("nap", 0.3)] * 8],
+        [("thumbnail", {"is_poison": True}), *[("thumbnail", {"is_poison": False})] * 8],
+    ],
+    ids=["in its handler", "while its arguments are restored"],
+)
+def test_a_task_that_kills_at_once_is_found_among_slower_bystanders(app, start_worker, calls):
+    poison, *bystanders = crashed(app, 2, *calls)
     workers = []
 
     def restart_until_done():
@@ -92,3 +105,47 @@ def test_only_a_crash_with_nothing_else_running_is_proof(app, company, has_aband
     app.store.run_sync(leases.renew(worker.id, 1, leases.Activity(has_abandoned=has_abandoned), {}))
     worker.recover(only_if_expired=False)
     assert app.store.run_sync(inspect_task(sent.id)).message.alone is is_blamed
+
+
+@pytest.fixture
+def started(app, monkeypatch):
+    """The ids of the naps that have started in this process, where trials are short."""
+    monkeypatch.setattr(suspects, "_FIRST_SOLO_TRIAL_SECONDS", 0.05)
+    ids = []
+
+    @app.task("nap")
+    async def nap(ctx, seconds):
+        ids.append(ctx.id)
+        await asyncio.sleep(seconds)
+
+    return ids
+
+
+async def test_long_bystanders_of_four_crashes_run_together(app, started):
+    await asyncio.to_thread(crashed, app, 4, *[("nap", 3600)] * 3)
+    async with running(app, drain_timeout=0):
+        await eventually(lambda: len(started) == 3)
+
+
+async def test_after_five_crashes_a_task_needs_an_empty_worker(app, started):
+    await asyncio.to_thread(crashed, app, 5, *[("nap", 3600)] * 2)
+    async with running(app, drain_timeout=0):
+        await eventually(lambda: started)
+        await asyncio.sleep(1.5)
+        assert len(started) == 1
+
+
+@pytest.mark.parametrize(("waited", "claims"), [(3000, True), (4000, False)])
+async def test_a_worker_waits_out_a_long_run_only_as_a_last_resort(app, started, monkeypatch, waited, claims):
+    monkeypatch.setattr(suspects, "_LONGEST_PAUSE_SECONDS", 0.3)
+    [suspect] = await asyncio.to_thread(crashed, app, 5, ("nap", 0), queue="suspects")
+    await app.pause(queue="suspects")
+    async with running(app, queues=["suspects", "default"], drain_timeout=0) as worker:
+        await app.send("nap", [2])
+        await eventually(lambda: started)
+        worker.session.admission.suspects._first_seen[suspect.id] = time.monotonic() - waited
+        await app.resume(queue="suspects")
+        await eventually(lambda: worker.session.admission.suspects.solo or suspect.state_sync() == "scheduled")
+        other = await app.send("nap", [0])
+        await other.get(10)
+        assert started[1] == (other.id if claims else suspect.id)
