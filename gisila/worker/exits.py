@@ -8,6 +8,8 @@ import asyncio
 import contextvars
 import logging
 import os
+import signal
+import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -21,7 +23,11 @@ log = logging.getLogger("gisila.worker")
 
 
 def run_to_end(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T]) -> T:
-    """Runs the loop until this coroutine has ended, whatever else stops it. The caller must handle SIGINT."""
+    """Runs the loop until this coroutine has ended, whatever else stops it. The caller must handle SIGINT.
+
+    An exit from a signal handler cancels the coroutine, and is raised once that has ended.
+    """
+    signalled_exit = None
     pid, task, is_waiting = os.getpid(), loop.create_task(coroutine, context=contextvars.copy_context()), True
     task.add_done_callback(lambda _: loop.stop() if is_waiting else None)
     while not task.done():
@@ -30,14 +36,32 @@ def run_to_end(loop: asyncio.AbstractEventLoop, coroutine: Coroutine[Any, Any, T
         except (SystemExit, KeyboardInterrupt) as error:
             if os.getpid() != pid:
                 exit_fork(error)
-            if not task.done():  # whoever awaits the asyncio task that raised it gets it too
+            if _is_from_signal_handler(error):
+                signalled_exit = error
+                task.cancel()
+            elif not task.done():  # whoever awaits the asyncio task that raised it gets it too
                 log.warning("%r was raised in the event loop, which goes on", error)
     is_waiting = False
+    if signalled_exit:
+        raise signalled_exit
     return task.result()
+
+
+def _is_from_signal_handler(error: BaseException) -> bool:
+    handlers = map(signal.getsignal, signal.valid_signals())
+    codes = [getattr(each.func if isinstance(each, partial) else each, "__code__", None) for each in handlers]
+    return any(frame.f_code in codes for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 class SubtaskExit(BaseException):
     """Carries the `SystemExit` of a handler's asyncio task, as its cause, to whoever awaits that task."""
+
+
+def exit_in(error: BaseException) -> BaseException | None:
+    """The `SystemExit` that this exception carries. In a group it outranks the rest, as in a plain `TaskGroup`."""
+    if isinstance(error, BaseExceptionGroup):
+        return next(filter(None, map(exit_in, error.exceptions)), None)
+    return error.__cause__ if isinstance(error, SubtaskExit) else None
 
 
 class _TaskFactory:

@@ -4,6 +4,7 @@ The outcome is the result's JSON or a `RunFailure`, so a child process can send 
 """
 
 import inspect
+import logging
 import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack
@@ -21,12 +22,13 @@ from gisila.tasks.hooks import Around
 from gisila.tasks.retries import retry_request_in
 from gisila.tasks.serialization import Codec, Misfit
 from gisila.worker import forks
-from gisila.worker.exits import SubtaskExit
+from gisila.worker.exits import exit_in
 from gisila.worker.memory import collector
 
 _LONGEST_MESSAGE = 2000
 _LONGEST_TRACEBACK = 16_000
 _OWN_FRAMES = str(Path(__file__).parent)
+log = logging.getLogger("gisila.worker")
 
 
 class RunFailure(NamedTuple):
@@ -70,7 +72,7 @@ class Handler:
                     stack.enter_context(manager)
             try:
                 value = await self.call(context, args, kwargs)
-                if context.retry_request:
+                if context.retry_request and self._retry_overrides_return(context):
                     raise context.retry_request
                 return value
             except BaseException as error:
@@ -97,13 +99,22 @@ class Handler:
                 value = self.call(context, args, kwargs)
                 if hasattr(value, "__await__"):
                     value = wait(value)
-                if context.retry_request:
+                if context.retry_request and self._retry_overrides_return(context):
                     raise context.retry_request
                 return value
             except BaseException as error:
                 swallowed = error
                 raise
         raise swallowed
+
+    def _retry_overrides_return(self, context: TaskContext) -> bool:
+        """For a handler that returned after its `ctx.retry()` was caught. With no retry left, the value stands."""
+        if context.can_retry:
+            log.warning("the handler returned after ctx.retry(), so the returned value is discarded and it runs again")
+        elif request := context.retry_request:
+            context.retry_request = None
+            self.release(request)
+        return context.can_retry
 
     def _hooks(self, context: TaskContext) -> Sequence[Around]:
         is_traced = self.records_spans or (context.message.headers and tracing.carries_trace(context))
@@ -112,7 +123,7 @@ class Handler:
     def outcome(self, context: TaskContext, value: Any) -> Outcome:
         if context is forks.forked_from:
             forks.exit_fork(None)
-        if context.retry_request:
+        if context.retry_request and self._retry_overrides_return(context):
             return self.failed(context, context.retry_request)
         message = context.message
         if value is None or not (self.result_ttl or message.next or message.group or message.fork):
@@ -151,8 +162,7 @@ class Handler:
         _drop_tracebacks(error)
 
     def run_failure(self, error: BaseException) -> RunFailure:
-        if isinstance(error, SubtaskExit):
-            error = error.__cause__ or error
+        error = exit_in(error) or error
         if request := retry_request_in(error):
             cause = request.cause if isinstance(request.cause, BaseException) else request
             return RunFailure(failure_of(cause), True, request.countdown)

@@ -84,11 +84,45 @@ async def test_a_retry_stands_even_if_the_handler_catches_it(app, handler, has_h
     assert seen == [True] * has_hook
 
 
-@pytest.mark.parametrize(("handler", "words"), [(swallows, "none is left"), (translates, "LookupError: translated")])
-async def test_a_caught_retry_fails_the_task_if_none_is_left(app, handler, words):
+async def test_a_translated_retry_fails_the_task_if_none_is_left(app):
     async with running(app):
-        with pytest.raises(TaskFailed, match=words):
-            await (await app.task("t", handler).delay()).get(10)
+        with pytest.raises(TaskFailed, match="LookupError: translated"):
+            await (await app.task("t", translates).delay()).get(10)
+
+
+def always_swallows(ctx):
+    with suppress(Exception):
+        ctx.retry(0)
+    return ctx.retries
+
+
+async def always_swallows_in_loop(ctx):
+    return always_swallows(ctx)
+
+
+@pytest.mark.parametrize("has_hook", [False, True])
+@pytest.mark.parametrize("handler", [always_swallows, always_swallows_in_loop])
+async def test_a_return_after_a_caught_retry_stands_if_none_is_left(app, caplog, handler, has_hook):
+    def hook(ctx):
+        yield
+
+    if has_hook:
+        app.around_task(hook)
+    async with running(app):
+        assert await (await app.task("t", handler, max_retries=2).delay()).get(10) == 2
+    assert caplog.text.count("the returned value is discarded") == 2
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+async def test_an_exit_in_a_task_group_is_recorded_as_an_exit(app, depth):
+    @app.task("t")
+    async def task():
+        inner = in_group(fail(SystemExit(2)))
+        await (inner if depth == 1 else in_group(inner))
+
+    async with running(app):
+        with pytest.raises(TaskFailed, match=r"\ASystemExit: 2"):
+            await (await task.delay()).get(10)
 
 
 async def test_an_exit_in_a_subtask_spares_the_program_that_runs_the_worker(app):
