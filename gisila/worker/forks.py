@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -21,6 +22,7 @@ class _Pipe(Protocol):
     def close(self) -> None: ...
 
 
+_REAP_SECONDS = 1.0
 forked_from: object = None  # in a fork, the context of the run that made it
 _handlers: dict[int, tuple[Any, Any]] = {}  # by signal: the worker's handler, and the one that it replaced
 _pipes: WeakSet[_Pipe] = WeakSet()
@@ -40,7 +42,17 @@ def keep_private(*pipes: _Pipe) -> None:
     if hasattr(os, "fork"):
         for pipe in pipes:
             os.set_inheritable(pipe.fileno(), False)
+            os.set_blocking(pipe.fileno(), True)  # gevent's sockets do not block
             _pipes.add(pipe)
+
+
+def reap_group(group: int) -> None:
+    """Collects the processes of a group that was killed. A worker that is PID 1 inherits them as orphans."""
+    deadline = time.monotonic() + _REAP_SECONDS
+    with suppress(ChildProcessError):
+        while hasattr(os, "WNOHANG") and time.monotonic() < deadline:
+            if not os.waitpid(-group, os.WNOHANG)[0]:
+                time.sleep(0.005)
 
 
 def exit_fork(error: BaseException | None) -> NoReturn:

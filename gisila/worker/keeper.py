@@ -10,6 +10,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which
 import marshal
 import os
 import select
+import sys
 import time
 
 TYPE_CHECKING = False
@@ -24,7 +25,6 @@ _PROBE_TIMEOUT = 0.1  # the next renewal must not wait for a caller that sends n
 
 class Keeper:
     # The worker sets these, and its messages name them.
-    worker_pid: int
     interval: float  # between renewals
     timeout: float  # of a silent Redis
     longest_silence: int  # milliseconds, after which the worker counts as hung
@@ -35,7 +35,8 @@ class Keeper:
     age: float  # of the worker's last contact with Redis
     patience: float  # for how long after that contact the worker needs no help
 
-    def __init__(self) -> None:
+    def __init__(self, worker_pid: int) -> None:
+        self._worker_pid = worker_pid
         self._unread = b""
         self._heard_at = self._renew_at = self._answer_at = _NEVER
         self._connection: socket.socket | None = None
@@ -49,11 +50,11 @@ class Keeper:
             if 0 in ready:
                 if not self._listen():
                     return
-            elif self._heard_at < _NEVER and os.getppid() != self.worker_pid:
+            elif not _exists(self._worker_pid):
                 return  # a handler's fork can keep the pipe open
             elif now >= self._renew_at:
                 self._renew_at = now + self.interval
-                self._is_standing_in = not _is_frozen(self.worker_pid) and self._renew()
+                self._is_standing_in = not _is_frozen(self._worker_pid) and self._renew()
             elif now >= self._answer_at:
                 self._answer_at = now if self._is_standing_in and self._answer_probe() else _NEVER
             elif ready:
@@ -113,15 +114,23 @@ class Keeper:
         return True
 
 
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
+
+
 def _is_frozen(pid: int) -> bool:
-    """Whether a signal or a debugger has stopped the process. A frozen container stops the keeper too."""
+    """Whether the process is dead, or stopped by a signal or a debugger. A frozen container stops the keeper too."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as stat:
             state = stat.read().rpartition(b")")[2].decode()
     except OSError:
         with os.popen(f"ps -o state= -p {pid}") as ps:
             state = ps.read()
-    return state.strip()[:1] in ("T", "t", "")
+    return state.strip()[:1] in ("T", "t", "Z", "")
 
 
 def _connect(server: "dict[str, Any]", timeout: float) -> "socket.socket":
@@ -170,4 +179,6 @@ def _ask(connection: "socket.socket", *command: object) -> bytes:
 if __name__ == "__main__":
     _signal.signal(_signal.SIGTERM, _signal.SIG_IGN)  # a signal to every process of a service starts a drain
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-    Keeper().run()
+    if os.fork():  # a handler that waits for all of the worker's children must not wait for this one
+        os._exit(0)
+    Keeper(int(sys.argv[1])).run()

@@ -3,6 +3,7 @@
 import logging
 import marshal
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from typing import Any
 from gisila.monitoring import probes
 from gisila.store import Store
 from gisila.store.workers import leases
+from gisila.worker import forks
 
 _SCRIPT = Path(__file__).with_name("keeper.py")
 _RESTART_SECONDS = 5.0
@@ -29,7 +31,7 @@ class KeeperLink:
         self._worker_id = worker_id
         self._time_limits = time_limits
         self._interval, self._timeout = leases.beat_interval(lease), leases.renewal_timeout(lease)
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: subprocess.Popen[bytes] | None = None  # it forks the keeper, which keeps its pipe and group
         self._lock = threading.Lock()
         self._told: dict[str, Any] = {}
         self._started_at = -_RESTART_SECONDS
@@ -51,9 +53,6 @@ class KeeperLink:
 
     def _tell(self, store: Store, at: float, patience: float) -> None:
         with self._lock:
-            if self._process and self._process.poll() is not None:
-                log.warning("the process that keeps the lease exited with code %d", self._process.returncode)
-                self._end()
             news = self._later_settings() if self._process else self._start()
             if not self._process:
                 return
@@ -62,11 +61,16 @@ class KeeperLink:
             assert self._process.stdin
             pipe = self._process.stdin.fileno()
             os.set_blocking(pipe, bool(news))  # a routine message is short, and can be dropped if the pipe is full
-            with suppress(OSError):
+            try:
                 line = f"{marshal.dumps(news | {'age': time.monotonic() - at, 'patience': patience}).hex()}\n".encode()
                 while line:
                     line = line[os.write(pipe, line) :]
                 self._told |= news
+            except BrokenPipeError:
+                log.warning("the process that keeps the lease has exited")
+                self._end()
+            except OSError:
+                pass
 
     def _later_settings(self) -> dict[str, Any]:
         """This script takes milliseconds to build, for which the first task should not wait."""
@@ -82,17 +86,17 @@ class KeeperLink:
         listener = probes.listening_socket()
         try:
             self._process = subprocess.Popen(
-                [_python(), "-I", "-S", _SCRIPT],
+                [_python(), "-I", "-S", _SCRIPT, str(os.getpid())],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 pass_fds=() if listener is None else (listener,),
                 start_new_session=True,
             )
-        except OSError as error:
+            self._process.wait()
+        except (OSError, TypeError) as error:  # gevent's Popen raises TypeError outside the main thread
             log.warning("a handler that holds the GIL may cost this worker its lease: %s", error)
             self._is_wanted = False
         return {
-            "worker_pid": os.getpid(),
             "interval": self._interval,
             "timeout": self._timeout,
             "longest_silence": leases.LONGEST_SILENCE,
@@ -103,8 +107,12 @@ class KeeperLink:
     def _end(self) -> None:
         if process := self._process:
             self._process = None
-            with process:
-                process.kill()
+            assert process.stdin
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)
+            with suppress(OSError):
+                process.stdin.close()
+            forks.reap_group(process.pid)
 
 
 def _python() -> str:

@@ -15,14 +15,14 @@ def noted(folder, what, handle):
 
 
 def keepers():
-    """The process id of each live keeper, and that of its parent."""
-    listing = subprocess.run(["ps", "-A", "-ww", "-o", "pid=,ppid=,args="], capture_output=True, text=True).stdout
+    """The process id of each live keeper, and that of its worker."""
+    listing = subprocess.run(["ps", "-A", "-ww", "-o", "pid=,args="], capture_output=True, text=True).stdout
     return {
-        int(words[0]): int(words[1])
+        int(words[0]): int(words[-1])
         for words in map(str.split, listing.splitlines())
-        if words[-1].endswith("/keeper.py")
+        if words[-2].endswith("/keeper.py")
     }
 
 
 def keeper_of(worker):
-    return next((pid for pid, parent in keepers().items() if parent == worker.process.pid), None)
+    return next((pid for pid, owner in keepers().items() if owner == worker.process.pid), None)

@@ -137,3 +137,40 @@ def test_a_worker_whose_handler_patches_threads_finishes_its_tasks_and_exits(app
     assert "gevent has replaced threads" in worker.log.splitlines()[-1]
     assert patching.state_sync() == "success"
     assert {each.state_sync() for each in others} <= {"success", "pending"}
+
+
+def test_under_gevent_a_child_process_runs_and_sigterm_hands_tasks_back(app, folder, redis_url, namespace):
+    source = "from gevent import monkey; monkey.patch_all(thread=False); from unruly_app import app"
+    (folder / "green.py").write_text(source)
+    with WorkerProcess(folder, "green:app", redis_url, namespace, "--drain-timeout", "0s") as worker:
+        assert app.send_sync("start_method.child").get_sync(30)
+        unfinished = app.send_sync("sleep")
+        eventually_sync(lambda: unfinished.state_sync() == "started")
+        worker.process.terminate()
+        assert worker.process.wait(20) == 0
+    assert unfinished.state_sync() == "pending"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs prctl")
+def test_a_worker_that_inherits_orphans_reaps_those_of_its_children(app, folder, redis_url, namespace):
+    source = "import ctypes; from unruly_app import app; ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)"  # as PID 1 does
+    (folder / "subreaper.py").write_text(source)
+    with WorkerProcess(folder, "subreaper:app", redis_url, namespace, "--max-tasks-per-child", "1"):
+        orphan = app.send_sync("leave_a_program").get_sync(30)
+        eventually_sync(lambda: not Path(f"/proc/{orphan}").exists())
+
+
+def test_the_apps_own_signal_handler_can_end_the_worker(app, folder, redis_url, namespace):
+    source = "import signal, sys; from unruly_app import app; signal.signal(signal.SIGHUP, lambda *_: sys.exit(3))"
+    (folder / "hangs_up.py").write_text(source)
+    with WorkerProcess(folder, "hangs_up:app", redis_url, namespace) as worker:
+        unfinished = app.send_sync("sleep")
+        eventually_sync(lambda: unfinished.state_sync() == "started", timeout=30)
+        worker.process.send_signal(signal.SIGHUP)
+        assert worker.process.wait(10) == 3
+    assert unfinished.state_sync() == "pending"
+
+
+def test_a_handler_can_wait_until_it_has_no_child_left(app, folder, redis_url, namespace):
+    with WorkerProcess(folder, "unruly_app:app", redis_url, namespace):
+        assert app.send_sync("wait_for_all").get_sync(15) == 3

@@ -4,6 +4,7 @@ import asyncio
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -163,3 +164,26 @@ def patch():
 
     monkey.patch_all()
     time.sleep(0.2)
+
+
+@app.task("sleep")
+async def sleep():
+    await asyncio.sleep(3600)
+
+
+@app.task("leave_a_program", process=True)
+def leave_a_program():
+    return subprocess.Popen(["sleep", "60"]).pid
+
+
+@app.task("wait_for_all")
+def wait_for_all():
+    for _ in range(3):
+        if not os.fork():
+            os._exit(0)
+    count = 0
+    try:
+        while os.wait():
+            count += 1
+    except ChildProcessError:
+        return count

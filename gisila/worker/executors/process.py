@@ -64,6 +64,8 @@ class Child:
         self.process.join(timeout)
         self.kill()
         self.process.join()
+        assert self.process.pid
+        forks.reap_group(self.process.pid)
         self.flags.close()
         return self.process.exitcode or 0
 
