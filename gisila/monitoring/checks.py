@@ -54,7 +54,9 @@ def _lost_workers(status: Status) -> Iterator[Problem]:
 
 
 def _deadlocked(status: Status) -> Iterator[Problem]:
-    if stuck := [worker for worker in status.workers if worker.deadlocked and worker.state != "lost"]:
+    moving = {queue for each in status.workers if each.takes_tasks and not each.deadlocked for queue in each.queues}
+    waiting = [worker for worker in status.workers if worker.deadlocked and worker.state != "lost"]
+    if stuck := [worker for worker in waiting if not moving.issuperset(worker.queues)]:
         tasks = sorted({task for worker in stuck for task in worker.deadlocked})
         text = describe_deadlock(some_of([worker.name for worker in stuck]), tasks)
         yield Problem("warning", "deadlock", stuck[0].name, text, DEADLOCK_ADVICE)

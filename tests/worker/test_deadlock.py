@@ -37,3 +37,14 @@ def test_waiting_for_a_task_that_runs_or_is_for_another_queue_is_no_deadlock(app
     app.send_sync("nap", [0])
     time.sleep(3)
     assert (deadlocks(app), "Deadlock" in worker.log) == ([], False)
+
+
+def test_the_status_names_no_deadlock_while_another_worker_of_the_queue_works(app, start_worker):
+    start_worker("--concurrency", "1", "--queues", "default")
+    app.send_sync("parent")
+    eventually_sync(lambda: deadlocks(app))
+    app.send_sync("nap", [3600], queue="urgent")
+    start_worker("--concurrency", "1", "--queues", "urgent,default")
+    status = app.store.run_sync(read_status(app.store))
+    assert any(worker.deadlocked for worker in status.workers)
+    assert not deadlocks(app)
