@@ -95,6 +95,11 @@ class Stage(ExitStack):
         return float(used["used_cpu_sys"] + used["used_cpu_user"])
 
     def megabytes(self) -> float:
-        """The resident memory of the started processes and their children."""
+        """The resident memory of the started processes, their children, and the keepers of Gisila's workers."""
         roots = [psutil.Process(process.pid) for process in self._processes]
+        pids = {str(root.pid) for root in roots}
+        for each in psutil.process_iter(["cmdline"]):
+            *_, script, pid = ["", "", *(each.info["cmdline"] or [])]
+            if script.endswith("keeper.py") and pid in pids:
+                roots.append(each)
         return float(sum(each.memory_info().rss for root in roots for each in [root, *root.children(True)]) / 1e6)

@@ -67,7 +67,8 @@ class Completer:
 
     def _run_failed(self, run: Run, outcome: RunFailure, seconds: float) -> Described:
         claimed, failure = run.claimed, outcome.failure
-        match retry.decide(run, outcome, now=run.claimed_at + int(seconds * 1000)):
+        clock = self._app.store.clock  # a test's, which stands still while the handler runs
+        match retry.decide(run, outcome, now=clock() if clock else run.claimed_at + int(seconds * 1000)):
             case retry.Redeliver():
                 self._log(logging.WARNING, claimed, f"was cut short and will run again: {failure}")
                 self.acks.add(transitions.crashed(claimed, failure.message))

@@ -23,7 +23,7 @@ print(f"{report.witnessed:,} more messages were counted in a queue with no worke
 print(f"{report.refused:,} calls were refused by a full Redis; {report.purged:,} tasks were purged")
 print(f"{report.replayed:,} dead letters were replayed")
 print(f"{report.faults.total()} faults:", ", ".join(f"{kind} {count}" for kind, count in sorted(report.faults.items())))
-print(f"{verdict.repeats:,} repeated runs; {report.set_aside} tasks dead-lettered after three crashes")
+print(f"{verdict.repeats:,} repeated runs; {report.set_aside} tasks blamed for a crash")
 findings = {"lost or missed": verdict.lost, "doubled": verdict.doubled, "invented": verdict.invented}
 for name, keys in (findings | {"exited by themselves": report.exited, "keys leaked": report.leaked}).items():
     print(f"{len(keys):,} {name}", *sorted(keys)[:10])

@@ -69,7 +69,7 @@ class Report:
     replayed: int
     faults: Counter
     seconds: float
-    set_aside: int  # dead-lettered, after being at work in three crashes
+    set_aside: int  # dead-lettered, for being blamed for a crash
     exited: list[str]  # processes that ended with nobody having killed them
     leaked: list[str]  # what Redis still holds of work that has ended
     verdict: Verdict
