@@ -99,7 +99,7 @@ class Stage(ExitStack):
         roots = [psutil.Process(process.pid) for process in self._processes]
         pids = {str(root.pid) for root in roots}
         for each in psutil.process_iter(["cmdline"]):
-            *_, script, pid = ["", "", *(each.info["cmdline"] or [])]
-            if script.endswith("keeper.py") and pid in pids:
+            words = each.info["cmdline"] or []
+            if len(words) > 2 and words[-2].endswith("keeper.py") and words[-1] in pids:
                 roots.append(each)
         return float(sum(each.memory_info().rss for root in roots for each in [root, *root.children(True)]) / 1e6)
