@@ -1,5 +1,6 @@
 """What `gisila operator` runs: kopf with the handlers of handlers.py, and with Gisila's flags and log formats."""
 
+import asyncio
 import logging
 from typing import Any, cast
 
@@ -18,6 +19,7 @@ async def run(config: OperatorConfig) -> None:
         handler.addFilter(name_the_object)
     if root.level > logging.DEBUG:
         logging.getLogger("kopf").setLevel(logging.WARNING)  # it logs a line for every event
+    asyncio.get_running_loop().set_exception_handler(report_loop_error)
     replica = await Replica.open(config)  # before kopf starts, which would answer a mistake with a traceback
     await kopf.operator(
         memo=kopf.Memo(replica=replica),
@@ -25,3 +27,9 @@ async def run(config: OperatorConfig) -> None:
         clusterwide=not config.watch_namespaces,
         namespaces=config.watch_namespaces,
     )
+
+
+def report_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """kopf may leave a watch open as it stops. The loop then closes its nested generators at once, which can fail."""
+    if getattr(context.get("asyncgen"), "__name__", "") != "infinite_watch":
+        loop.default_exception_handler(context)

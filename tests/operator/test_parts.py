@@ -13,6 +13,7 @@ from gisila_operator.controllers.queue.external_redis import qualified
 from gisila_operator.controllers.rollout import judge_rollout, template_of
 from gisila_operator.controllers.schedule.status import describe_problem
 from gisila_operator.kinds import QUEUE, SCHEDULE, Ref
+from gisila_operator.main import report_loop_error
 from gisila_operator.manifests.common import TEMPLATE_ANNOTATION
 from gisila_operator.manifests.merge import merged
 from gisila_operator.manifests.redis import max_memory, redis_stateful_set
@@ -201,3 +202,21 @@ def test_whether_a_run_would_reach_a_worker(task, queue, message):
     spec = ScheduleResource.from_object(schedule(1, task=task, queue=queue)).spec
     problem = Routes({"mailers": ("urgent", "mail"), "new": ("fresh",)}, catalogs).problem(spec)
     assert (problem and describe_problem(problem)) == message
+
+
+@pytest.mark.parametrize(("name", "is_logged"), [("infinite_watch", False), ("another", True)])
+def test_a_watch_that_kopf_left_open_is_no_error_at_exit(caplog, name, is_logged):
+    async def generator():
+        try:
+            yield
+        finally:
+            raise RuntimeError("it did not stop")
+
+    async def leave_open(stream):
+        asyncio.get_running_loop().set_exception_handler(report_loop_error)
+        await anext(stream)
+
+    stream = generator()
+    stream.__name__ = name
+    asyncio.run(leave_open(stream))
+    assert ("it did not stop" in caplog.text) == is_logged
