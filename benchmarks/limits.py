@@ -60,9 +60,10 @@ async def measure_results(server: RedisServer, client: Any, count: int = 200_000
     async def send() -> None: ...
 
     client.config_set("slowlog-max-len", 0)
-    memory = client.info()["used_memory"]
-    await send.delay_many([()] * count)
-    await app.worker(concurrency=100).work(with_hooks=False, until_idle=True)
+    for _ in range(2):  # the first round also pays for Redis's scripts and buffers
+        memory = client.info()["used_memory"]
+        await send.delay_many([()] * count)
+        await app.worker(concurrency=100).work(with_hooks=False, until_idle=True)
     await app.close()
     print(f"A result of None takes {(client.info()['used_memory'] - memory) / count:.0f} bytes.")
 
