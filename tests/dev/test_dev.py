@@ -266,9 +266,11 @@ def test_a_mistake_at_the_start_ends_it_with_the_cause(project, name, content, w
 
 
 def test_a_redis_that_is_away_is_named_without_its_password(project):
-    port = free_port()
-    with Dev(project, "--redis-url", f"redis://:hunter2@127.0.0.1:{port}") as dev:
-        assert dev.finish() == 1
+    with socket.socket() as unused:  # bound, so that no other test's Redis gets the port
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        with Dev(project, "--redis-url", f"redis://:hunter2@127.0.0.1:{port}") as dev:
+            assert dev.finish() == 1
     (line,) = dev.lines
     assert line.startswith(f"error: no answer from redis://127.0.0.1:{port}")
     assert "hunter2" not in line

@@ -111,6 +111,7 @@ def test_a_keeper_that_is_killed_is_replaced(app, start_worker):
     first = eventually_sync(lambda: keeper_of(worker))
     os.kill(first, signal.SIGKILL)
     eventually_sync(lambda: keeper_of(worker) not in (None, first))
+    time.sleep(2)  # the process shows before the heartbeat has given it its settings
     assert keeps_its_lease(app, app.send_sync("hold", [2]))
 
 
