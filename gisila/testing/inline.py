@@ -22,6 +22,7 @@ from gisila.errors import TaskFailed
 from gisila.logs import running_task
 from gisila.protocol.message import Failure, Reason
 from gisila.protocol.transitions import Claimed
+from gisila.store.tasks import control
 from gisila.tasks.bridge import InlineBridge, LoopThread
 from gisila.tasks.hooks import TaskOutcome
 from gisila.tasks.retries import retry_request_in
@@ -257,6 +258,8 @@ class _Session(Session):
         finally:
             if self.executor.serving:  # the caller was interrupted
                 self.executor.serving.cancel()
+            for task_id in list(self.executor.running):  # or the next caller would run them again
+                await self._store.run(control.revoke(task_id))
             await self.stop_handlers()
             await self.hand_back()
         await self._turn.take()
